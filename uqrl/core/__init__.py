@@ -1,0 +1,1 @@
+"""Beliefs, risk measures, devices, random streams, storage and errors."""

@@ -1,0 +1,40 @@
+"""Choosing a device, and the few things that differ between devices."""
+
+import psutil
+import torch
+from torch import Tensor
+
+from uqrl.core.errors import UqrlError, unknown
+
+
+def pick_device(name: str | torch.device) -> torch.device:
+    """Resolve `auto`, `cpu` or `cuda`."""
+    choice = str(name).lower()
+    if choice not in ("auto", "cpu", "cuda"):
+        raise unknown("device", name, ("auto", "cpu", "cuda"))
+    if choice != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if choice == "cuda":
+        raise UqrlError("Device 'cuda' was asked for, but torch finds no CUDA card. Use 'cpu'.")
+    return torch.device("cpu")
+
+
+def require_memory(size: int, device: torch.device, advice: str) -> None:
+    """Refuse work that needs `size` bytes if the device has fewer free."""
+    on_card = device.type == "cuda"
+    free = torch.cuda.mem_get_info(device)[0] if on_card else psutil.virtual_memory().available
+    if size > free:
+        raise UqrlError(
+            f"This needs about {size / 2**30:,.1f} GiB of memory, and the {device.type} device "
+            f"has {free / 2**30:,.1f} GiB free. {advice}"
+        )
+
+
+def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> Tensor:
+    """Add `rows` to `table[index]` in place, summing repeats in the same order every time."""
+    if table.is_cuda:  # there scatter_add_ races, and on the CPU index_put_ does
+        return table.index_put_((index,), rows, accumulate=True)
+    if table.shape[1] == 1:
+        table.view(-1).scatter_add_(0, index, rows.view(-1))
+        return table
+    return table.scatter_add_(0, index[:, None].expand_as(rows), rows)

@@ -1,0 +1,49 @@
+"""CUDA graph capture: launch a step's many small kernels as one."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from uqrl.core.streams import Draws
+
+Stage = Callable[[Draws], tuple[Tensor, ...]]
+"""Part of a step. Its shapes are fixed, it reads nothing back, and its state changes in place."""
+
+_WARM_UP_CALLS = 3
+
+
+def captured(stage: Stage, device: torch.device) -> Stage:
+    """On CUDA, `stage` replayed from a graph; elsewhere, `stage` itself."""
+    return _Graph(stage) if device.type == "cuda" else stage
+
+
+class _Graph:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._calls = 0
+        self._stream = torch.cuda.Stream()
+        self._graph = torch.cuda.CUDAGraph()
+        self._inputs: Draws = {}
+        self._outputs: tuple[Tensor, ...] = ()
+
+    def __call__(self, draws: Draws) -> tuple[Tensor, ...]:
+        self._calls += 1
+        if self._calls <= _WARM_UP_CALLS:
+            return self._warm_up(draws)
+        if not self._inputs:
+            self._inputs = {name: value.clone() for name, value in draws.items()}
+            with torch.cuda.graph(self._graph, stream=self._stream):  # records, and runs nothing
+                self._outputs = self._stage(self._inputs)
+        for name, value in draws.items():
+            self._inputs[name].copy_(value)
+        self._graph.replay()
+        return tuple(output.clone() for output in self._outputs)
+
+    def _warm_up(self, draws: Draws) -> tuple[Tensor, ...]:
+        """A real step on the capture's stream, in which libraries set up their workspaces."""
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self._stream):
+            outputs = self._stage(draws)
+        torch.cuda.synchronize()
+        return outputs

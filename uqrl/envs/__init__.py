@@ -1,0 +1,1 @@
+"""Batched environments, their Gymnasium faces, and the exact solver."""

@@ -1,0 +1,134 @@
+"""What a learner knows of an environment's spaces, in a form that can be stored as JSON."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from uqrl.core.errors import UqrlError
+
+MASK_KEY = "action_mask"
+_MAX_STATES = 2**24
+
+Layout = dict[str, Any]
+"""A space. `box` has a shape and a scale, `choices` sizes and starts, `parts` keyed layouts."""
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """Observations are encoded as an index from 0 if `finite`, and otherwise as a flat vector.
+
+    Attributes:
+        first_action: the environment's name for the learner's action 0.
+        masked: whether the environment says which actions are legal.
+    """
+
+    layout: Layout
+    actions: int
+    first_action: int = 0
+    masked: bool = False
+
+    @classmethod
+    def of(cls, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> "Spaces":
+        if not isinstance(actions, spaces.Discrete):
+            kind = "continuous" if isinstance(actions, spaces.Box) else "not Discrete"
+            raise UqrlError(
+                f"The environment's actions are {kind}: {actions}. These agents need Discrete ones."
+            )
+        return cls(_layout(observations), int(actions.n), int(actions.start))
+
+    @cached_property
+    def finite(self) -> bool:
+        leaves = _leaves(self.layout)
+        return len(leaves) == 1 and leaves[0]["kind"] == "choices" and leaves[0]["shape"] == []
+
+    @cached_property
+    def inputs(self) -> int:
+        """The number of states if `finite`, and otherwise of features."""
+        return sum(
+            sum(leaf["sizes"]) if leaf["kind"] == "choices" else math.prod(leaf["shape"])
+            for leaf in _leaves(self.layout)
+        )
+
+    def encode(self, observation: Any) -> NDArray[Any]:
+        """A copy of one observation, or of a batch with its axes first, as a learner takes it."""
+        try:
+            return _encode(self.layout, observation, one_hot=not self.finite)
+        except UqrlError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            raise UqrlError(f"The observation does not fit its space: {error!r}.") from error
+
+    def encode_mask(self, mask: Any) -> NDArray[np.bool_]:
+        legal = np.asarray(mask).astype(bool)
+        if legal.shape[-1:] != (self.actions,):
+            raise UqrlError(f"An action mask needs {self.actions} entries, not {legal.shape}.")
+        return legal
+
+
+def mask_inside(observation: Any) -> Any:
+    """The action mask that a dictionary observation carries, or None."""
+    return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
+
+
+def _layout(space: spaces.Space[Any]) -> Layout:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        if sizes.sum() > _MAX_STATES:
+            raise UqrlError(f"{space} has more than {_MAX_STATES:,} values, which is the limit.")
+        return {
+            "kind": "choices",
+            "shape": list(sizes.shape),
+            "sizes": sizes.ravel().tolist(),
+            "starts": np.ravel(space.start).tolist(),
+        }
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        pixels = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.min() == 255
+        return {"kind": "box", "shape": [int(n) for n in space.shape], "scale": 255 if pixels else 1}
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        if parts := [[key, _layout(part)] for key, part in keyed if key != MASK_KEY]:
+            return {"kind": "parts", "parts": parts}
+    raise UqrlError(
+        f"Observations from {space} are not supported. Use Box, Discrete, MultiDiscrete or "
+        "MultiBinary, alone or in a Dict or Tuple."
+    )
+
+
+def _leaves(layout: Layout) -> list[Layout]:
+    if layout["kind"] != "parts":
+        return [layout]
+    return [leaf for _, part in layout["parts"] for leaf in _leaves(part)]
+
+
+def _encode(layout: Layout, value: Any, *, one_hot: bool) -> NDArray[Any]:
+    if layout["kind"] == "parts":
+        parts = [_encode(part, value[key], one_hot=one_hot) for key, part in layout["parts"]]
+        return np.concatenate(parts, axis=-1) if one_hot else parts[0]
+
+    array = np.asarray(value)
+    batch = array.ndim - len(layout["shape"])
+    if batch < 0 or list(array.shape[batch:]) != layout["shape"]:
+        raise UqrlError(f"The observation has shape {array.shape}, not {tuple(layout['shape'])}.")
+    flat = array.reshape(*array.shape[:batch], math.prod(layout["shape"]))
+    if layout["kind"] == "box":
+        features = flat.astype(np.float32)
+        if not np.isfinite(features).all():
+            raise UqrlError("The observation holds NaN or infinity.")
+        return features if layout["scale"] == 1 else features / layout["scale"]
+
+    index = flat - np.array(layout["starts"])
+    if not ((index >= 0) & (index < layout["sizes"]) & (index % 1 == 0)).all():
+        raise UqrlError(f"The observation {value} is outside its space, or is NaN.")
+    index = index.astype(np.int64)
+    if not one_hot:
+        return index[..., 0]
+    ends = np.cumsum(layout["sizes"])
+    features = np.zeros((*index.shape[:-1], ends[-1]), dtype=np.float32)
+    np.put_along_axis(features, index + ends - layout["sizes"], 1, axis=-1)
+    return features

@@ -1,0 +1,56 @@
+"""The built-in environments, by name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from uqrl.core.registry import Registry
+from uqrl.envs.deep_sea import DeepSea
+from uqrl.envs.gridworld import Gridworld
+from uqrl.envs.model import World
+
+
+@dataclass(frozen=True)
+class EnvironmentRow:
+    """A built-in environment: `build` turns a user's options into its world."""
+
+    summary: str
+    build: Callable[[Mapping[str, Any]], World]
+    gymnasium_id: str | None = None
+
+
+def _shipped_map(name: str) -> Callable[[Mapping[str, Any]], World]:
+    return partial(Gridworld.read, Path(__file__).with_name("maps") / f"{name}.toml")
+
+
+def _own_map(options: Mapping[str, Any]) -> World:
+    rest = dict(options)
+    path = rest.pop("path", None)
+    return Gridworld.read(path, rest) if path else Gridworld.from_options(rest, "map key")
+
+
+ENVIRONMENTS = Registry(
+    "environment",
+    {
+        "cliff-falls": EnvironmentRow(
+            "a short route along a windy cliff, and a longer safe one",
+            _shipped_map("cliff-falls"),
+            "uqrl/CliffFalls-v0",
+        ),
+        "cliff-rewards": EnvironmentRow(
+            "the same two routes; the short one risks a penalty, not a fall",
+            _shipped_map("cliff-rewards"),
+            "uqrl/CliffRewards-v0",
+        ),
+        "deep-sea": EnvironmentRow(
+            "a chain with one reward, which only deep exploration finds",
+            partial(DeepSea.from_options, kind="deep-sea option"),
+            "uqrl/DeepSea-v0",
+        ),
+        "gridworld": EnvironmentRow(
+            "your own map, from the option path or grid", _own_map, "uqrl/Gridworld-v0"
+        ),
+    },
+)

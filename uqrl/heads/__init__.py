@@ -1,0 +1,1 @@
+"""Models that turn inputs into beliefs, for many independent learners at once."""

@@ -1,0 +1,33 @@
+"""Losses, each given as its slope: the derivative with respect to every prediction."""
+
+import torch
+from torch import Tensor
+
+
+def squared_slope(predicted: Tensor, targets: Tensor) -> Tensor:
+    """Of (predicted - target)^2."""
+    return (predicted - targets).mul_(2)
+
+
+def huber_slope(predicted: Tensor, targets: Tensor) -> Tensor:
+    """Of the Huber loss, which clips the error to 1 (Mnih et al. 2015)."""
+    return (predicted - targets).clamp_(-1, 1)
+
+
+def pinball_slope(quantiles: Tensor, targets: Tensor) -> Tensor:
+    """Of the quantile loss, summed over quantiles and averaged over targets (Dabney et al. 2018).
+
+    The slope at level t is the share of targets below the prediction, less t. A binary search
+    finds that share, so no quantiles x targets table is made. Unlike its Huber variant, this loss
+    is least at the true quantiles, which a risk measure needs.
+
+    Args:
+        quantiles: `... x members x quantiles`, at levels (i + 1/2) / quantiles.
+        targets: `... x members x samples`, each row ascending. One row may serve all members.
+    """
+    count = quantiles.shape[-1]
+    below = torch.searchsorted(targets, quantiles.view(*targets.shape[:-1], -1), out_int32=True)
+    levels = torch.linspace(
+        0.5 / count, 1 - 0.5 / count, count, dtype=quantiles.dtype, device=quantiles.device
+    )
+    return below.view_as(quantiles).to(quantiles.dtype).mul_(1 / targets.shape[-1]).sub_(levels)
