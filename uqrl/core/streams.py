@@ -41,22 +41,34 @@ class Streams:
         """Streams independent of these and of every other purpose's."""
         return Streams(_mix(self.keys ^ zlib.crc32(purpose.encode())))
 
-    def uniform(self, steps: Tensor | None, *shape: int) -> Tensor:
+    def uniform(self, steps: range | Tensor | None, *shape: int) -> Tensor:
         """Doubles strictly between 0 and 1: `steps x learners x shape`.
 
         With `steps=None` there is one draw, and no first axis.
         """
         if steps is None:
-            return self.uniform(self.keys.new_zeros(1), *shape)[0]
+            return self.uniform(range(1), *shape)[0]
+        if isinstance(steps, range):
+            steps = step_numbers(steps, self.device)
         width = math.prod(shape)
         counters = steps[:, None, None] * width + torch.arange(1, width + 1, device=self.device)
         top_bits = _mix(self.keys[:, None] + counters * _INCREMENT).bitwise_right_shift_(12)
         unit = top_bits.double().add_(2**51 + 0.5).mul_(2.0**-52)
         return unit.view(len(steps), len(self), *shape)
 
-    def normal(self, steps: Tensor | None, *shape: int) -> Tensor:
+    def normal(self, steps: range | Tensor | None, *shape: int) -> Tensor:
         """Standard normal floats, shaped like `uniform`."""
         return self.uniform(steps, *shape).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2)).float()
+
+
+def step_numbers(steps: range, device: torch.device) -> Tensor:
+    return torch.arange(steps.start, steps.stop, steps.step, device=device)
+
+
+def by_step(draws: Draws) -> list[Draws]:
+    """Split the draws of many steps along their first axis."""
+    rows = zip(*(values.unbind() for values in draws.values()), strict=True)
+    return [dict(zip(draws, row, strict=True)) for row in rows]
 
 
 def _mix(bits: Tensor) -> Tensor:

@@ -24,6 +24,10 @@ class Step(NamedTuple):
     done: Tensor
     strayed: Tensor
 
+    @property
+    def logged(self) -> tuple[Tensor, ...]:
+        return self.reward, self.cost, self.terminated, self.done, self.strayed
+
 
 class Batch(ABC):
     """Copies of one environment, which start a new episode as soon as one ends.
@@ -41,7 +45,7 @@ class Batch(ABC):
     @abstractmethod
     def step(self, action: Tensor, draws: Draws) -> Step: ...
 
-    def plan(self, steps: Tensor) -> Draws:
+    def plan(self, steps: range) -> Draws:
         """The random numbers that `step` needs at each of `steps`."""
         return {}
 

@@ -29,7 +29,7 @@ class FiniteBatch(Batch):
     def state(self) -> dict[str, Tensor]:
         return {"observation": self.observation, "time": self._time}
 
-    def plan(self, steps: Tensor) -> Draws:
+    def plan(self, steps: range) -> Draws:
         draws = {
             "outcome": self._streams.fork("outcome").uniform(steps, 1),
             "start": torch.bucketize(self._streams.fork("start").uniform(steps), self._starts),

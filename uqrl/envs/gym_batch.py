@@ -67,7 +67,7 @@ class GymBatch(Batch):
 
     def activate(self, seeds: Flags, step: int) -> None:
         self._step = step
-        unit = self._streams.uniform(torch.tensor([step], device=self._streams.device))[0].tolist()
+        unit = self._streams.uniform(range(step, step + 1))[0].tolist()
         before, self._active = set(self._active), np.flatnonzero(seeds).tolist()
         for seed in self._active:
             if seed not in before:

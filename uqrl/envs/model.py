@@ -17,7 +17,7 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Model:
-    """What each action can lead to. All but the last two fields are `states x actions x outcomes`.
+    """What each action can lead to. The columns are `states x actions x outcomes`.
 
     Attributes:
         noise: the sd of Gaussian noise on the reward; only an outcome that terminates has any.
@@ -25,6 +25,7 @@ class Model:
         strayed: whether the step gives up the goal, which makes a Deep Sea episode bad.
         start: the probability of starting in each state.
         horizon: the number of steps after which an episode is truncated.
+        legal: the environment's action masks, `states x actions`, if it has any.
     """
 
     chance: Floats
@@ -36,6 +37,7 @@ class Model:
     strayed: Flags
     start: Floats
     horizon: int
+    legal: Flags | None = None
 
     COLUMNS: ClassVar = ("chance", "following", "reward", "noise", "terminated", "cost", "strayed")
 

@@ -61,6 +61,21 @@ class Source(ABC):
     def model(self) -> Model | None:
         """The exact dynamics, where they are known. Learners never see them."""
 
+    def require_model(self) -> Model:
+        if self.model is None:
+            raise UqrlError(
+                f"{self.recipe.label} has no table of its dynamics. Exact results need a built-in "
+                "environment, a map file, or the id of FrozenLake, CliffWalking or Taxi."
+            )
+        return self.model
+
+    def require_spaces(self, trained: Spaces) -> None:
+        if self.spaces != trained:
+            raise UqrlError(
+                f"The run's spaces ({trained}) differ from those of {self.recipe.label} "
+                f"({self.spaces})."
+            )
+
 
 def open_source(env: EnvLike, options: Mapping[str, Any] | None = None) -> Source:
     """Resolve a built-in name, a map file, a Gymnasium id, `file.py:function` or a function."""

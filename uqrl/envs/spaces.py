@@ -55,6 +55,10 @@ class Spaces:
             for leaf in _leaves(self.layout)
         )
 
+    def __str__(self) -> str:
+        inputs = "states" if self.finite else "features"
+        return f"{self.inputs} {inputs}, {self.actions} {'masked ' * self.masked}actions"
+
     def encode(self, observation: Any) -> NDArray[Any]:
         """A copy of one observation, or of a batch with its axes first, as a learner takes it."""
         try:

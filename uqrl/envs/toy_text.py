@@ -1,5 +1,7 @@
 """Models of Gymnasium's toy-text environments, from the transition tables that they publish."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from uqrl.envs.gym_batch import Env
@@ -19,7 +21,7 @@ def published_model(env: Env) -> Model | None:
     most = max(len(outcomes) for actions in table for outcomes in actions)
     padded = [[list(each) + [(0, 0, 0, 0)] * (most - len(each)) for each in row] for row in table]
     chance, following, reward, terminated = np.moveaxis(np.array(padded, dtype=float), -1, 0)
-    return Model.build(
+    model = Model.build(
         chance=chance,
         following=following.astype(np.int64),
         reward=reward,
@@ -27,3 +29,6 @@ def published_model(env: Env) -> Model | None:
         start=np.asarray(core.initial_state_distrib, dtype=float),  # type: ignore[attr-defined]
         horizon=(env.spec and env.spec.max_episode_steps) or _HORIZON_IF_UNLIMITED,
     )
+    if hasattr(core, "action_mask"):
+        return replace(model, legal=np.array([core.action_mask(s) for s in sorted(core.P)]) > 0)
+    return model

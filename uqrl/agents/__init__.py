@@ -1,0 +1,1 @@
+"""Learners, and the driver that trains many seeds of one at once."""

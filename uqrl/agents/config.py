@@ -1,0 +1,99 @@
+"""The full description of a run, as `run.json` holds it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from uqrl.agents.learner import Learner, Task
+from uqrl.agents.table import AGENTS
+from uqrl.core.errors import UqrlError
+from uqrl.core.risk import Risk
+from uqrl.core.settings import About, Settings
+from uqrl.envs.model import SolvedRule
+from uqrl.envs.sources import Recipe
+from uqrl.envs.spaces import Spaces
+
+FORMAT = 1
+_MOST = 10**12
+
+
+@dataclass(frozen=True)
+class Schedule(Settings):
+    """How many learners train, and for how long."""
+
+    seeds: Annotated[int, About("independent learners", 1)]
+    seed: Annotated[int, About("starts their random streams", 0, 2**63 - 1)]
+    steps: Annotated[int | None, About("environment steps per seed", 1, _MOST)]
+    episodes: Annotated[int | None, About("episodes per seed", 1, _MOST)]
+    eval_every: Annotated[int | None, About("steps between greedy evaluations", 1, _MOST)] = None
+    eval_episodes: Annotated[int, About("episodes per sampled evaluation", 1)] = 10
+    tensorboard: Annotated[bool, About("whether to write TensorBoard logs")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.steps is None) == (self.episodes is None):
+            raise UqrlError("Give the budget as steps or as episodes, not both.")
+
+    @property
+    def unit(self) -> str:
+        return "steps" if self.steps else "episodes"
+
+    @property
+    def budget(self) -> int:
+        return self.steps or self.episodes or 0
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    agent: str
+    settings: Settings
+    risk: Risk
+    schedule: Schedule
+    env: Recipe
+    spaces: Spaces
+    solved_rule: SolvedRule | None
+
+    @property
+    def risk_scope(self) -> str:
+        """`episode` if the risk is of the whole episode's return, or `step` if of the rest."""
+        whole = self.risk.kind in AGENTS[self.agent].episode_risks and not self.risk.neutral
+        return "episode" if whole else "step"
+
+    def learner_class(self) -> type[Learner]:
+        return AGENTS[self.agent].learner_class().suited_to(self.spaces)
+
+    def task(self, steps: int) -> Task:
+        return Task(self.settings, self.spaces, self.risk, steps)
+
+    def to_json(self) -> str:
+        fields = asdict(self) | {"risk": str(self.risk), "risk_scope": self.risk_scope}
+        return json.dumps({"format": FORMAT} | fields, indent=2, default=_plain) + "\n"
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "RunConfig":
+        if fields["format"] != FORMAT:
+            raise UqrlError(
+                f"This run has format {fields['format']}, and this release reads format {FORMAT}. "
+                "Upgrade uqrl."
+            )
+        return cls(
+            fields["agent"],
+            AGENTS[fields["agent"]].settings.from_options(fields["settings"], "setting"),
+            Risk.parse(fields["risk"]),
+            Schedule(**fields["schedule"]),
+            Recipe(**fields["env"]),
+            Spaces(**fields["spaces"]),
+            fields["solved_rule"] and SolvedRule(**fields["solved_rule"]),
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise UqrlError(
+        f"The environment option {value!r} cannot be stored as JSON. Pass a function that makes "
+        "the environment with it."
+    )

@@ -1,0 +1,162 @@
+"""The run driver: budgets, evaluation, checkpoints and interruption."""
+
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqrl.agents import evaluation
+from uqrl.agents.config import RunConfig
+from uqrl.agents.folder import RunFolder
+from uqrl.agents.monitor import Monitor
+from uqrl.agents.rollout import Rollout
+from uqrl.agents.run import Run
+from uqrl.core.devices import require_memory
+from uqrl.core.storage import section, sections
+from uqrl.core.streams import Streams
+from uqrl.envs.model import Flags
+from uqrl.envs.sources import EnvLike, Source
+
+CHECKPOINT_SECONDS = 5.0
+_TRAINING_PER_SAVE = 20  # a slow disk spaces checkpoints out, to a twentieth of the time
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped training. `run` is what had been learned, saved if it has a folder."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"Stopped {run!r}")
+        self.run = run
+
+
+class Driver:
+    """Trains one run until its budget is spent."""
+
+    def __init__(self, config: RunConfig, source: Source, device: torch.device) -> None:
+        self.config, self._source = config, source
+        schedule = config.schedule
+        horizon = source.model.horizon if source.world and source.model else 2**31
+        task = config.task(schedule.steps or schedule.budget * horizon)
+        learner_class = config.learner_class()
+        require_memory(
+            schedule.seeds * learner_class.footprint(task),
+            device,
+            "Use fewer seeds, or a smaller buffer_size or network.",
+        )
+        self._streams = Streams.start(schedule.seed, schedule.seeds, device)
+        learner = learner_class(task, self._streams.fork("learner"))
+        self.rollout = Rollout(learner, source.batch(self._streams.fork("environment")))
+        self._evaluations: dict[str, Tensor] = {}
+
+    def load(self, saved: dict[str, Tensor]) -> None:
+        self.rollout.load(saved)
+        self._evaluations = section(saved, "evaluation")
+
+    def train(
+        self, folder: RunFolder | None, env: EnvLike | None, *, progress: bool, save_every: float
+    ) -> Run:
+        """Train, and save at the end, on Ctrl-C, and when the environment fails."""
+        start = int(self.rollout.log.steps.max())
+        with _deferred_interrupt() as interrupted:
+            try:
+                with Monitor(self.config, folder and folder.path, progress=progress, step=start) as m:
+                    self._loop(folder, m, interrupted, save_every)
+            except BaseException as error:
+                if not self.rollout.between_steps or interrupted() > 1:
+                    raise  # the last checkpoint is the last consistent state
+                run = self._finish(folder, env)
+                raise Interrupted(run) if isinstance(error, KeyboardInterrupt) else error
+            finally:
+                self.rollout.batch.close()
+            run = self._finish(folder, env)
+            if interrupted():
+                raise Interrupted(run)
+        return run
+
+    def _loop(
+        self, folder: RunFolder | None, monitor: Monitor, stop: Callable[[], int], save_every: float
+    ) -> None:
+        log, schedule = self.rollout.log, self.config.schedule
+        spent = log.steps if schedule.steps else log.episodes
+        next_save = time.monotonic() + save_every
+        while (wanted := (spent < schedule.budget) & ~log.diverged).any() and not stop():
+            now = int(log.steps[wanted].min())
+            active = wanted & (log.steps == now)
+            # An episode takes at least a step, so no seed can overshoot either kind of budget.
+            ends = [now + schedule.budget - spent[active].max(), *log.steps[wanted & ~active]]
+            if every := schedule.eval_every:
+                ends.append(now // every * every + every)
+            episodes = self.rollout.advance(active, range(now, min(ends)), stop)
+
+            now = int(log.steps[active][0])
+            monitor.report(now, np.where(log.diverged, schedule.budget, spent).mean(), episodes)
+            if every and now % every == 0:
+                self._evaluate(active & ~log.diverged, now, monitor)
+            if folder and (began := time.monotonic()) >= next_save:
+                folder.write_checkpoint(self._state())
+                took = time.monotonic() - began
+                next_save = began + max(save_every, took * _TRAINING_PER_SAVE)
+
+    def _evaluate(self, seeds: Flags, step: int, monitor: Monitor) -> None:
+        columns = evaluation.score(
+            self.config,
+            self.rollout.learner,
+            self._source,
+            risk=self.config.risk,
+            episodes=self.config.schedule.eval_episodes,
+            streams=self._streams.fork(f"evaluation {step}"),
+            prefer_exact=True,
+        )
+        rows = {name: values[seeds] for name, values in columns.items()}
+        monitor.plot("greedy", step, {name: rows[name] for name in ("value", "mean")})
+        for name, values in (rows | {"step": np.full(seeds.sum(), step)}).items():
+            new = torch.tensor(values)
+            self._evaluations[name] = torch.cat([self._evaluations.get(name, new[:0]), new])
+
+    def _state(self) -> dict[str, Tensor]:
+        return self.rollout.state() | sections(evaluation=self._evaluations)
+
+    def _finish(self, folder: RunFolder | None, env: EnvLike | None) -> Run:
+        self.rollout.check_divergence()
+        state = self._state()
+        run = Run(self.config, state, folder and folder.path, env)
+        if folder:
+            folder.write_checkpoint(state)
+            folder.write_table("episodes", run.episodes())
+            folder.write_table("summary", run.summary())
+            if self._evaluations:
+                folder.write_table("evaluations", run.evaluations())
+        if lost := np.flatnonzero(self.rollout.log.diverged).tolist():
+            warnings.warn(
+                f"{len(lost)} of {self.config.schedule.seeds} seeds diverged and were stopped: "
+                f"{', '.join(map(str, lost))}. Try a lower learning_rate or smaller rewards.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return run
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[Callable[[], int]]:
+    """Count Ctrl-C instead of raising it in mid-step. A second one does raise."""
+    count = 0
+
+    def on_signal(*_: object) -> None:
+        nonlocal count
+        count += 1
+        if count > 1:
+            raise KeyboardInterrupt
+
+    main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGINT, on_signal) if main else None
+    try:
+        yield lambda: count
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGINT, before)

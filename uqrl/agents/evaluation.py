@@ -1,0 +1,83 @@
+"""How good each seed's greedy policy is: exactly where the model is known, else by sampling."""
+
+from contextlib import closing
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uqrl.agents.config import RunConfig
+from uqrl.agents.learner import Learner, best_action
+from uqrl.agents.log import Columns, EpisodeLog
+from uqrl.core.distributions import Atoms
+from uqrl.core.risk import Risk
+from uqrl.core.streams import Streams, by_step
+from uqrl.envs.outcomes import Outcomes, TooLarge, exact_outcomes
+from uqrl.envs.sources import Source
+
+COLUMNS = ("value", "mean", "sd", "fall_probability", "cost_probability", "episodes")
+LONGEST_EPISODE = 10_000
+_STATES_AT_ONCE = 1024
+
+
+def exact(config: RunConfig, learner: Learner, source: Source) -> Outcomes:
+    """The exact outcomes of every seed's greedy policy."""
+    model = source.require_model()
+    masks = None if model.legal is None else torch.tensor(model.legal, device=learner.device)
+
+    def greedy(time: int, states: Tensor, so_far: Tensor) -> Tensor:
+        states, so_far = states.to(learner.device), so_far.to(learner.device, torch.float32)
+        mask = None if masks is None else masks[states]
+        return best_action(learner.preferences(states, so_far), mask).cpu()
+
+    if config.risk_scope == "episode":
+        return exact_outcomes(model, greedy, learner.seeds)
+    parts = torch.arange(model.states).expand(learner.seeds, -1).split(_STATES_AT_ONCE, 1)
+    table = torch.cat([greedy(0, part, torch.zeros_like(part)) for part in parts], dim=1)
+    return exact_outcomes(model, lambda _, states, __: table.gather(1, states), learner.seeds)
+
+
+def score(
+    config: RunConfig,
+    learner: Learner,
+    source: Source,
+    *,
+    risk: Risk,
+    episodes: int,
+    streams: Streams,
+    prefer_exact: bool,
+) -> Columns:
+    """A row per seed. `episodes` is 0 in the result where it is exact."""
+    try:
+        outcomes = exact(config, learner, source) if prefer_exact and source.model else None
+    except TooLarge:
+        outcomes = None
+    if outcomes is None:
+        played = _play(learner, source, episodes, streams)
+        returns = Atoms(torch.from_numpy(played["return"]))
+        falls, costs = played["fell"].mean(axis=1), (played["cost"] > 0).mean(axis=1)
+    else:
+        returns, episodes = outcomes.returns, 0
+        falls, costs = outcomes.fall_probability.numpy(), outcomes.cost_probability.numpy()
+    moments = (x.numpy() for x in (risk.of(returns), returns.mean, returns.variance.sqrt()))
+    figures = (*moments, falls, costs, np.full(learner.seeds, episodes))
+    return {"seed": np.arange(learner.seeds)} | dict(zip(COLUMNS, figures, strict=True))
+
+
+def _play(learner: Learner, source: Source, episodes: int, streams: Streams) -> Columns:
+    """Each seed's first greedy episodes in fresh environments, `seeds x episodes`."""
+    log = EpisodeLog(learner.seeds)
+    so_far = torch.zeros(learner.seeds, 1, dtype=torch.float32, device=learner.device)
+    with closing(source.batch(streams, LONGEST_EPISODE)) as batch:
+        while (active := log.episodes < episodes).any():
+            now = int(log.steps.max())
+            steps, records = range(now, now + 50), []
+            batch.activate(active, now)
+            for draws in by_step(batch.plan(steps)) or [{}] * len(steps):
+                scores = learner.preferences(batch.observation[:, None], so_far).squeeze(1)
+                step = batch.step(best_action(scores, batch.mask), draws)
+                so_far.add_(step.reward[:, None]).masked_fill_(step.done[:, None], 0)
+                records.append(step.logged)
+            log.record(active, records)
+    early = log.numbers() <= episodes
+    return {name: values[early].reshape(-1, episodes) for name, values in log.columns().items()}

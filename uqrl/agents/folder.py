@@ -1,0 +1,85 @@
+"""A run's folder on disk."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from uqrl.agents.config import RunConfig
+from uqrl.core.errors import UqrlError
+from uqrl.core.storage import read_json, read_tensors, replacing, write_tensors, write_text
+from uqrl.envs.gridworld import Gridworld
+from uqrl.envs.model import World
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LOCK = ".lock"
+
+
+class RunFolder:
+    """`run.json` and `checkpoint.safetensors` are the run. The other files are copies to read."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self._config = self.path / "run.json"
+        self._checkpoint = self.path / "checkpoint.safetensors"
+
+    def require_unused(self) -> None:
+        if self._config.exists():
+            raise UqrlError(
+                f"{self.path} already holds a run. Continue it with `uqrl resume {self.path}`, "
+                "or choose another folder."
+            )
+        if self.path.is_file():
+            raise UqrlError(f"{self.path} is a file. A run needs a new or empty folder.")
+        if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+            raise UqrlError(f"{self.path} is not empty. A run needs a new or empty folder.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other writers out. The system releases the lock if this process is killed."""
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise UqrlError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise UqrlError(f"Cannot write to {self.path}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_config(self, config: RunConfig, world: World | None = None) -> None:
+        write_text(self._config, config.to_json())
+        if isinstance(world, Gridworld):
+            write_text(self.path / "map.toml", world.to_toml())
+
+    def read_config(self) -> RunConfig:
+        if not self._config.is_file():
+            raise UqrlError(f"{self.path} is not a run: it has no run.json.")
+        try:
+            return RunConfig.from_json(read_json(self._config))
+        except (LookupError, TypeError, AttributeError) as error:
+            raise UqrlError(f"{self._config} is damaged: {error!r}.") from error
+
+    def write_checkpoint(self, state: Mapping[str, Tensor]) -> None:
+        write_tensors(self._checkpoint, state)
+
+    def read_checkpoint(self) -> dict[str, Tensor] | None:
+        """The last checkpoint, or None if the run was killed before its first."""
+        if self._checkpoint.exists():
+            return read_tensors(self._checkpoint)
+        if (self.path / "summary.csv").exists():
+            raise UqrlError(f"The run's checkpoint, {self._checkpoint}, is missing.")
+        return None
+
+    def write_table(self, name: str, table: "pd.DataFrame") -> None:
+        with replacing(self.path / f"{name}.csv") as draft:
+            table.to_csv(draft, index=False)

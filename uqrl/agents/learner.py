@@ -1,0 +1,110 @@
+"""What the run driver needs of a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uqrl.core.beliefs import Belief
+from uqrl.core.errors import UqrlError
+from uqrl.core.risk import Risk
+from uqrl.core.streams import Draws, Streams
+from uqrl.envs.batch import Step
+from uqrl.envs.spaces import Spaces
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a learner is told.
+
+    Attributes:
+        steps: the most that it will take, which bounds its memory; 0 if it only predicts.
+    """
+
+    settings: Any
+    spaces: Spaces
+    risk: Risk
+    steps: int
+
+
+class Learner(ABC):
+    """One agent for each of many seeds, as a single tensor program.
+
+    Every tensor has seeds first, and no seed's numbers reach another's. `act`, `observe` and the
+    updates keep fixed shapes, change state in place and read nothing back, so that CUDA can
+    replay them. Whatever depends only on the step number comes from `plan`.
+    """
+
+    def __init__(self, task: Task, streams: Streams) -> None:
+        self.task, self.streams = task, streams
+        self.seeds, self.device = len(streams), streams.device
+
+    @classmethod
+    def suited_to(cls, spaces: Spaces) -> "type[Learner]":
+        """The class to build for these spaces."""
+        return cls
+
+    @classmethod
+    @abstractmethod
+    def footprint(cls, task: Task) -> int:
+        """About how many bytes each seed needs at its peak."""
+
+    @abstractmethod
+    def plan(self, steps: range) -> Draws:
+        """The random numbers and schedule values for each of `steps`."""
+
+    @abstractmethod
+    def act(self, observation: Tensor, mask: Tensor | None, draws: Draws) -> Tensor:
+        """One exploring action per seed."""
+
+    @abstractmethod
+    def observe(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> None:
+        """Remember a transition."""
+
+    @abstractmethod
+    def learn(self, step: int) -> None:
+        """Make whatever updates are due after `step`, one of those last planned."""
+
+    @abstractmethod
+    def belief(self, observations: Tensor, so_far: Tensor) -> Belief:
+        """About the return to come, `seeds x rows x actions`, given the return so far."""
+
+    def preferences(self, observations: Tensor, so_far: Tensor) -> Tensor:
+        """What the greedy policy maximises, `seeds x rows x actions`."""
+        return self.belief(observations, so_far).risk(self.task.risk)
+
+    @abstractmethod
+    def state(self) -> dict[str, Tensor]:
+        """Views of all that training changes or prediction needs."""
+
+    @abstractmethod
+    def diverged(self) -> Tensor:
+        """Which seeds' numbers have blown up."""
+
+    def refresh(self) -> None:  # noqa: B027
+        """Recompute what is derived from `state`, after it was changed from outside."""
+
+    def abandon_episode(self) -> None:  # noqa: B027
+        """Forget the episode under way, which the environment cannot continue."""
+
+
+def best_action(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """The legal action with the highest score; actions are the last axis."""
+    if mask is not None:
+        scores = torch.where(mask, scores.nan_to_num(), -torch.inf)
+    return scores.argmax(dim=-1)
+
+
+def restore(state: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
+    """Copy `saved` into `state`. Memories sized by the budget may differ along their second axis."""
+    for name, tensor in state.items():
+        source = saved.get(name)
+        if source is not None and source.ndim > 1 and "memory." in name:
+            length = min(tensor.shape[1], source.shape[1])
+            tensor, source = tensor[:, :length], source[:, :length]
+        if source is None or source.shape != tensor.shape:
+            raise UqrlError(f"The checkpoint does not match the run's settings, at {name}.")
+        tensor.copy_(source)

@@ -1,0 +1,46 @@
+"""A ring buffer of transitions for each seed, on the device."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from uqrl.core.streams import Streams, step_numbers
+
+Fields = Mapping[str, tuple[tuple[int, ...], torch.dtype]]
+"""Each field's shape and type, for one transition of one seed."""
+
+
+class Replay:
+    """Step t goes to slot t mod capacity, so the buffer needs no counter of its own."""
+
+    def __init__(self, fields: Fields, capacity: int, streams: Streams) -> None:
+        self._capacity, self._streams = capacity, streams
+        self.columns = {
+            name: torch.zeros(len(streams), capacity, *shape, dtype=dtype, device=streams.device)
+            for name, (shape, dtype) in fields.items()
+        }
+        self._flat = {name: column.flatten(0, 1) for name, column in self.columns.items()}
+        self._first_rows = torch.arange(len(streams), device=streams.device) * capacity
+
+    def slots(self, steps: range) -> Tensor:
+        """The rows where `steps` are stored, `steps x seeds`."""
+        slots = step_numbers(steps, self._streams.device) % self._capacity
+        return slots[:, None] + self._first_rows
+
+    def choose(self, updates: Tensor, stored: Tensor, size: int) -> Tensor:
+        """For each numbered update, rows among the first `stored`: `updates x seeds x size`."""
+        slots = self._streams.uniform(updates, size).mul_(stored[:, None, None]).long()
+        return slots.add_(self._first_rows[:, None])
+
+    def store(self, slots: Tensor, transition: Mapping[str, Tensor]) -> None:
+        for name, value in transition.items():
+            self._flat[name].index_copy_(0, slots, value)
+
+    def sample(self, rows: Tensor) -> dict[str, Tensor]:
+        """Each field at `rows`, which is `seeds x batch`."""
+        index = rows.view(-1)
+        return {
+            name: column.index_select(0, index).view(*rows.shape, *column.shape[1:])
+            for name, column in self._flat.items()
+        }

@@ -1,0 +1,66 @@
+"""Each agent's settings. The CLI, stored runs and the reference all read these."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from uqrl.core.settings import About, Settings
+
+Hidden = Annotated[tuple[int, ...], About("widths of the hidden layers", 1)]
+LearningRate = Annotated[float, About("Adam's step size", 0, 1e38)]
+BatchSize = Annotated[int, About("transitions per update", 1)]
+Gamma = Annotated[float, About("the discount", 0, 1)]
+Warmup = Annotated[int, About("steps before the first update", 0)]
+TargetEvery = Annotated[int, About("steps between copies to the target network", 1)]
+TrainEvery = Annotated[int, About("steps between rounds of updates", 1)]
+Updates = Annotated[int, About("updates per round", 1, 10_000)]
+Quantiles = Annotated[int, About("quantiles of the return per action", 1)]
+Members = Annotated[int, About("members of the ensemble", 1)]
+PriorScale = Annotated[float, About("weight of each member's frozen random network", 0)]
+
+
+@dataclass(frozen=True)
+class ReplaySettings(Settings):
+    """What every agent that learns values from replay has."""
+
+    hidden: Hidden = (64, 64)
+    learning_rate: LearningRate = 1e-3
+    batch_size: BatchSize = 64
+    gamma: Gamma = 0.99
+    buffer_size: Annotated[int, About("transitions that each seed remembers", 1)] = 100_000
+    warmup: Warmup = 500
+    train_every: TrainEvery = 1
+    updates: Updates = 1
+    target_every: TargetEvery = 100
+
+
+@dataclass(frozen=True)
+class DQNSettings(ReplaySettings):
+    epsilon: Annotated[float, About("final chance of a random action", 0, 1)] = 0.05
+    exploration_steps: Annotated[int, About("steps over which that chance falls from 1", 1)] = 2000
+
+
+@dataclass(frozen=True)
+class QRDQNSettings(DQNSettings):
+    quantiles: Quantiles = 50
+
+
+@dataclass(frozen=True)
+class DQNRPSettings(ReplaySettings):
+    hidden: Hidden = (50, 50)
+    batch_size: BatchSize = 128
+    warmup: Warmup = 128
+    target_every: TargetEvery = 4
+    members: Members = 20
+    prior_scale: PriorScale = 5.0
+    bootstrap: Annotated[float, About("chance that a member learns from a transition", 0, 1)] = 0.5
+
+
+@dataclass(frozen=True)
+class UADQNSettings(ReplaySettings):
+    hidden: Hidden = (100, 100)
+    learning_rate: LearningRate = 2e-3
+    gamma: Gamma = 1.0
+    quantiles: Quantiles = 50
+    beta: Annotated[float, About("epistemic sds of noise on the action values", 0)] = 2.0
+    noise: Annotated[float, About("assumed sd of the data, which weights the anchors", 0)] = 1.0
+    gain: Annotated[float, About("scale of the orthogonal initial weights", 1e-3)] = 3.0

@@ -1,0 +1,124 @@
+"""Starting and continuing runs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from uqrl.agents.config import RunConfig, Schedule
+from uqrl.agents.driver import CHECKPOINT_SECONDS, Driver
+from uqrl.agents.folder import RunFolder
+from uqrl.agents.monitor import require_tensorboard
+from uqrl.agents.run import Run
+from uqrl.agents.table import AGENTS, risk_for
+from uqrl.core.devices import pick_device
+from uqrl.core.errors import UqrlError
+from uqrl.core.risk import Risk
+from uqrl.envs.sources import EnvLike, open_source, reopen_source
+
+DEFAULT_STEPS = 10_000
+
+
+def train(
+    agent: str,
+    env: EnvLike,
+    *,
+    seeds: int = 1,
+    seed: int = 0,
+    steps: int | None = None,
+    episodes: int | None = None,
+    risk: str | Risk | None = None,
+    env_options: Mapping[str, Any] | None = None,
+    out: str | PathLike[str] | None = None,
+    device: str = "auto",
+    eval_every: int | None = None,
+    eval_episodes: int = 10,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    tensorboard: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> Run:
+    """Train independent learners, all as one tensor program.
+
+    Args:
+        agent: a name in `uqrl.agents.table.AGENTS`.
+        env: a built-in name, a map file, a Gymnasium id, `file.py:function`, or a function that
+            returns a new Gymnasium environment.
+        seeds: how many learners; `seed` starts their random streams.
+        steps: environment steps per seed, 10,000 by default. Or give `episodes`.
+        risk: `mean`, `mean-std:L`, `quantile:A` or `cvar:A`; by default the agent's own.
+        out: a new or empty folder to save in. Without it, nothing is written.
+        eval_every: steps between greedy evaluations, which use their own environments. They are
+            exact where the dynamics are known, and of `eval_episodes` elsewhere.
+        settings: the agent's own, such as `learning_rate`; `uqrl list AGENT` shows them.
+
+    Raises:
+        UqrlError: on bad input.
+        KeyboardInterrupt: on Ctrl-C, after saving. Its `run` holds the results so far.
+    """
+    agent = str(agent).lower()
+    chosen = AGENTS[agent].settings.from_options(settings, f"{agent} setting")
+    parsed = risk_for(agent, risk)
+    steps = DEFAULT_STEPS if steps is None and episodes is None else steps
+    schedule = Schedule(seeds, seed, steps, episodes, eval_every, eval_episodes, tensorboard)
+    folder = None if out is None else RunFolder(out)
+    if folder:
+        folder.require_unused()
+    if tensorboard:
+        require_tensorboard()
+        if not folder:
+            raise UqrlError("TensorBoard logs go in the run's folder, so they need out=.")
+    target = pick_device(device)
+    source = open_source(env, env_options)
+    config = RunConfig(
+        agent, chosen, parsed, schedule, source.recipe, source.spaces, source.solved_rule
+    )
+    driver = Driver(config, source, target)
+    code = None if source.recipe.name else env
+    if not folder:
+        return driver.train(None, code, progress=progress, save_every=checkpoint_seconds)
+    with folder.locked():
+        folder.require_unused()  # another process may have got there first
+        folder.write_config(config, source.world)
+        return driver.train(folder, code, progress=progress, save_every=checkpoint_seconds)
+
+
+def resume(
+    path: str | PathLike[str],
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    env: EnvLike | None = None,
+    device: str = "auto",
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    progress: bool = False,
+) -> Run:
+    """Continue a run from its last checkpoint.
+
+    Args:
+        steps: the new total per seed, or give `episodes`; by default, the run's own budget.
+        env: your function again, if the run trained on one.
+    """
+    folder = RunFolder(path)
+    config, target = folder.read_config(), pick_device(device)
+    if steps is not None or episodes is not None:
+        config = replace(config, schedule=replace(config.schedule, steps=steps, episodes=episodes))
+    if config.schedule.tensorboard:
+        require_tensorboard()
+    source = reopen_source(config.env, env)
+    source.require_spaces(config.spaces)
+    if config.env.name and replace(source.recipe, label=config.env.label) != config.env:
+        raise UqrlError(f"This run trains on {config.env.label}, and cannot continue on {env}.")
+    with folder.locked():
+        saved, schedule = folder.read_checkpoint(), config.schedule
+        if saved and (spent := int(saved[f"log.{schedule.unit}"].max())) > schedule.budget:
+            raise UqrlError(
+                f"The run has already had {spent:,} {schedule.unit}. {schedule.unit.capitalize()} "
+                f"are the new total, so {schedule.budget:,} is too few."
+            )
+        driver = Driver(config, source, target)
+        if saved:
+            driver.load(saved)
+        del saved
+        folder.write_config(config)
+        return driver.train(folder, env, progress=progress, save_every=checkpoint_seconds)
