@@ -52,7 +52,9 @@ class Agent:
         if not deterministic:
             doubt = self._learner.belief(inputs, earned).epistemic[0].sqrt()
             scores = scores + doubt * torch.from_numpy(self._random.standard_normal(doubt.shape))
-        mask = self._mask(inputs[0], mask_inside(observation) if action_masks is None else action_masks)
+        mask = self._mask(
+            inputs[0], mask_inside(observation) if action_masks is None else action_masks
+        )
         action = best_action(scores, mask).numpy() + self._spaces.first_action
         return action.reshape(shape)[()], (so_far,) if self.risk_scope == "episode" else None
 
@@ -93,6 +95,8 @@ def _with_rows(holder: Holder, shape: tuple[int, ...]) -> Holder:
     if isinstance(holder, Tensor):
         return holder.reshape(len(holder), *shape, *holder.shape[3:])  # type: ignore[return-value]
     if is_dataclass(holder):
-        parts = {part.name: _with_rows(getattr(holder, part.name), shape) for part in fields(holder)}
+        parts = {
+            part.name: _with_rows(getattr(holder, part.name), shape) for part in fields(holder)
+        }
         return replace(holder, **parts)  # type: ignore[type-var]
     return holder

@@ -23,7 +23,6 @@ from uqrl.core.streams import Streams
 from uqrl.envs.model import Flags
 from uqrl.envs.sources import EnvLike, Source
 
-CHECKPOINT_SECONDS = 5.0
 _TRAINING_PER_SAVE = 20  # a slow disk spaces checkpoints out, to a twentieth of the time
 
 
@@ -65,7 +64,9 @@ class Driver:
         start = int(self.rollout.log.steps.max())
         with _deferred_interrupt() as interrupted:
             try:
-                with Monitor(self.config, folder and folder.path, progress=progress, step=start) as m:
+                with Monitor(
+                    self.config, folder and folder.path, progress=progress, step=start
+                ) as m:
                     self._loop(folder, m, interrupted, save_every)
             except BaseException as error:
                 if not self.rollout.between_steps or interrupted() > 1:

@@ -53,7 +53,9 @@ class EpisodeLog:
             [
                 np.bincount(bins, np.concatenate([carried, values.ravel()]), last[-1] + 1)
                 for carried, values in zip(
-                    self._running[:, seeds], (reward, cost, np.ones_like(reward), strayed), strict=True
+                    self._running[:, seeds],
+                    (reward, cost, np.ones_like(reward), strayed),
+                    strict=True,
                 )
             ]
         )
@@ -93,7 +95,11 @@ class EpisodeLog:
         """For each seed, the first episode at which `rule` holds, or NaN."""
         first = np.full(len(self.steps), np.nan)
         if rule is not None:
-            seed, strayed, number = self.columns()["seed"], self.columns()["strayed"], self.numbers()
+            seed, strayed, number = (
+                self.columns()["seed"],
+                self.columns()["strayed"],
+                self.numbers(),
+            )
             bad = np.concatenate([[0], strayed.cumsum()])
             share = (bad[1:] - bad[np.arange(1, len(bad)) - number]) / number
             holds = (share < rule.share) & (number >= rule.first_episode)

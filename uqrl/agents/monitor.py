@@ -24,7 +24,9 @@ def require_tensorboard() -> None:
 class Monitor(ExitStack):
     """A context in which to report each block of steps."""
 
-    def __init__(self, config: RunConfig, folder: Path | None, *, progress: bool, step: int) -> None:
+    def __init__(
+        self, config: RunConfig, folder: Path | None, *, progress: bool, step: int
+    ) -> None:
         super().__init__()
         schedule = config.schedule
         self._bar = Progress(

@@ -11,8 +11,8 @@ from uqrl.agents.learner import Learner, Task, best_action
 from uqrl.agents.replay import Fields, Replay
 from uqrl.agents.settings import ReplaySettings
 from uqrl.core.beliefs import Belief
-from uqrl.core.devices import add_rows
 from uqrl.core.graphs import captured
+from uqrl.core.rows import add_rows, distinct_rows, read_rows
 from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams, by_step, step_numbers
 from uqrl.envs.batch import Step
@@ -27,9 +27,10 @@ _FLUSH_EVERY = 100
 class QLearner(Learner):
     """A subclass gives its architecture, its loss and its rule for acting.
 
-    Two shortcuts apply to finite observations, and neither changes a result. With fewer states
+    Three shortcuts apply to finite observations, and none changes a result. With fewer states
     than batch rows, the head is evaluated once per state, and that table serves both acting and
-    the next update. And where it is cheaper, the target network is kept as a table too.
+    the next update. Where it is cheaper, the target network is kept as a table too. And on the
+    CPU, a quantile loss is found once for all the copies of a transition in a batch.
     """
 
     settings: ReplaySettings
@@ -42,11 +43,11 @@ class QLearner(Learner):
 
     @abstractmethod
     def slope(self, predicted: Tensor, targets: Tensor, batch: dict[str, Tensor]) -> Tensor:
-        """The derivative of each row's loss. Both are `seeds x batch x members x quantiles`."""
+        """The derivative of each row's loss. Both are `rows x members x quantiles`."""
 
     def judge(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """From the target's predictions, those to bootstrap from and their actions' scores."""
-        return values, values.mean(dim=-1)
+        return values, values.mean(dim=-1) if values.shape[-1] > 1 else values.squeeze(-1)
 
     def regularise(self, draws: Draws) -> None:
         """Add to the optimiser's gradients whatever does not come from the batch."""
@@ -60,7 +61,7 @@ class QLearner(Learner):
             "observation": observation,
             "action": ((), torch.int64),
             "reward": ((), torch.float32),
-            "terminated": ((), torch.bool),
+            "discount": ((), torch.float32),
             "following": observation,
         }
         return fields | ({"mask": ((spaces.actions,), torch.bool)} if spaces.masked else {})
@@ -68,7 +69,9 @@ class QLearner(Learner):
     @classmethod
     def footprint(cls, task: Task) -> int:
         shape, settings = cls.architecture(task), task.settings
-        transition = sum(math.prod(size) * kind.itemsize for size, kind in cls.fields(task).values())
+        transition = sum(
+            math.prod(size) * kind.itemsize for size, kind in cls.fields(task).values()
+        )
         memory = transition * min(settings.buffer_size, task.steps)
         widths = sum(shape.widths[1:]) + (0 if shape.finite else shape.inputs)
         activations = 4 * shape.members * settings.batch_size * widths
@@ -88,6 +91,7 @@ class QLearner(Learner):
 
         few_states = shape.finite and shape.inputs <= settings.batch_size
         self._table = self.head.forward(None) if few_states else None
+        self._by_state = self._table and self.head.split(self._table[-1]).flatten(0, 2)
         rows_per_copy = settings.batch_size * settings.updates * settings.target_every
         worth_a_table = shape.finite and shape.inputs * settings.train_every <= rows_per_copy
         self._target: StackedNetwork | Tensor
@@ -96,13 +100,30 @@ class QLearner(Learner):
         else:
             self._target = StackedNetwork([t.clone() for t in self.head.network.parameters])
 
+        self._gamma = torch.full_like(streams.keys, settings.gamma, dtype=torch.float32)
+        self._merge_copies = (
+            self.device.type == "cpu"
+            and few_states
+            and isinstance(self._target, Tensor)
+            and shape.quantiles > 1
+            and self.fields(task) == QLearner.fields(task)  # else equal steps can differ
+            and self.seeds * 2 * shape.outputs * shape.inputs**2 < 2**31  # the key's upper half
+        )
+
         # Offsets that turn an index within one seed, or one member, into a row of the whole stack.
-        members = torch.arange(self.seeds * shape.members, device=self.device)
         rows = shape.inputs if few_states else settings.batch_size
-        self._member_rows = members.view(self.seeds, -1) * rows
-        self._member_pairs = self._member_rows[:, None] * shape.outputs
-        self._seed_states = torch.arange(self.seeds, device=self.device)[:, None] * shape.inputs
-        self._batch_rows = torch.arange(settings.batch_size, device=self.device)
+        members = torch.arange(self.seeds * shape.members, device=self.device).view(self.seeds, -1)
+        position = torch.arange(self.seeds * settings.batch_size, device=self.device)
+        seed, row = position // settings.batch_size, position % settings.batch_size
+        self._member_rows = members * rows
+        self._offsets = {
+            "first_pair": (self._member_rows[seed] + (0 if few_states else row[:, None]))
+            * shape.outputs,
+            "first_state": seed * shape.inputs,
+        }
+        self._slope = torch.zeros(
+            members.numel(), rows, shape.widths[-1], dtype=torch.float32, device=self.device
+        )
         self._update = captured(self.update, self.device)
 
     def state(self) -> dict[str, Tensor]:
@@ -135,11 +156,9 @@ class QLearner(Learner):
 
     def values(self, observation: Tensor) -> Tensor:
         """The predictions for one observation per seed: `seeds x members x actions x quantiles`."""
-        if self._table is None:
+        if not isinstance(self._by_state, Tensor):
             return self.head.predict(observation[:, None]).squeeze(2)
-        table = self._table[-1]
-        rows = (self._member_rows + observation[:, None]).view(-1)
-        return table.flatten(0, 2).index_select(0, rows).view(*table.shape[:2], *table.shape[3:])
+        return self._by_state[self._member_rows + observation.unsqueeze(1)]
 
     def plan(self, steps: range) -> Draws:
         self._plan_updates(steps)
@@ -151,7 +170,7 @@ class QLearner(Learner):
             "observation": observation,
             "action": action,
             "reward": step.reward.float(),
-            "terminated": step.terminated,
+            "discount": self._gamma.masked_fill(step.terminated, 0),
             "following": step.following,
         }
         return transition if step.mask is None else transition | {"mask": step.mask}
@@ -170,37 +189,56 @@ class QLearner(Learner):
 
     def update(self, draws: Draws) -> tuple[()]:
         """One gradient step for every seed, on the replay rows in `draws`."""
-        batch = self.replay.sample(draws["rows"])
+        shape = self.head.architecture
+        batch = self.replay.sample(draws["rows"]) | self._offsets
+        weight: float | Tensor = 1 / self.settings.batch_size
+        if self._merge_copies:
+            keep, copies = distinct_rows(self._identity(batch))
+            batch = {name: values.index_select(0, keep) for name, values in batch.items()}
+            weight = copies.float().mul_(weight).view(-1, 1, 1)
         if self._table is None:
-            inputs, rows = self.head.share(batch["observation"]), self._batch_rows
-            activations = self.head.forward(inputs)
+            inputs = self.head.share(batch["observation"].unflatten(0, (self.seeds, -1)))
+            activations, pair = self.head.forward(inputs), batch["action"]
         else:
-            inputs, rows, activations = None, batch["observation"], self._table
-        *_, actions, quantiles = activations[-1].shape
-        values = activations[-1].view(-1, quantiles)
-        taken = torch.add(batch["action"], rows, alpha=actions)[..., None] + self._member_pairs
-        predicted = values.index_select(0, taken.view(-1)).view(*taken.shape, quantiles)
+            inputs, activations = None, self._table
+            pair = torch.add(batch["action"], batch["observation"], alpha=shape.outputs)
+        taken = (batch["first_pair"] + pair.unsqueeze(1)).view(-1)
+        predicted = read_rows(activations[-1].view(-1, shape.quantiles), taken)
 
-        slope = self.slope(predicted, self.targets(batch), batch).view(-1, quantiles)
-        slope = add_rows(torch.zeros_like(values), taken.view(-1), slope)
-        slope.div_(self.settings.batch_size)
-        self.head.backward(inputs, activations, slope, out=self.adam.gradients)
+        slope = self.slope(predicted.view(len(pair), shape.members, -1), self.targets(batch), batch)
+        add_rows(self._slope.zero_().view(-1, shape.quantiles), taken, slope.mul_(weight))
+        self.head.network.backward(inputs, activations, self._slope, out=self.adam.gradients)
         self.regularise(draws)
         self.adam.step(draws["count"])
         self.refresh()
         return ()
 
     def targets(self, batch: dict[str, Tensor]) -> Tensor:
-        """Reward plus discounted value, `seeds x batch x members x quantiles`, ascending."""
+        """Reward plus discounted value, `rows x members x quantiles`, ascending."""
         if isinstance(self._target, Tensor):
-            rows = (batch["following"] + self._seed_states).view(-1)
-            ahead = self._target.flatten(0, 1).index_select(0, rows)
-            ahead = ahead.view(self.seeds, -1, *ahead.shape[1:])
+            *_, members, quantiles = self._target.shape
+            table = self._target.view(-1, members * quantiles)
+            ahead = read_rows(table, batch["following"] + batch["first_state"])
         else:
-            values = self.head.predict(batch["following"], self._target)
-            ahead = self._bootstrap(values, batch.get("mask")).contiguous()
-        discount = torch.where(batch["terminated"], 0.0, self.settings.gamma).float()
-        return ahead.mul_(discount[..., None, None]).add_(batch["reward"][..., None, None])
+            following, mask = (
+                batch[name].unflatten(0, (self.seeds, -1)) if name in batch else None
+                for name in ("following", "mask")
+            )
+            ahead = self._bootstrap(self.head.predict(following, self._target), mask)
+            *_, members, quantiles = ahead.shape
+            ahead = ahead.reshape(-1, members * quantiles).contiguous()
+        ahead = torch.addcmul(batch["reward"].unsqueeze(1), batch["discount"].unsqueeze(1), ahead)
+        return ahead.view(-1, members, quantiles)
+
+    def _identity(self, batch: dict[str, Tensor]) -> Tensor:
+        """A number that two rows share only if they are the same transition of the same seed."""
+        shape = self.head.architecture
+        key = torch.add(
+            batch["observation"], batch["following"] + batch["first_state"], alpha=shape.inputs
+        )
+        key = torch.add(batch["action"], key, alpha=shape.outputs)
+        key = torch.add(batch["discount"] > 0, key, alpha=2)
+        return torch.add(batch["reward"].view(torch.int32), key, alpha=2**32)
 
     def _bootstrap(self, values: Tensor, mask: Tensor | None) -> Tensor:
         """The best action's sorted quantiles, `seeds x rows x members x quantiles`."""

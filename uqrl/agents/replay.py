@@ -29,18 +29,13 @@ class Replay:
         return slots[:, None] + self._first_rows
 
     def choose(self, updates: Tensor, stored: Tensor, size: int) -> Tensor:
-        """For each numbered update, rows among the first `stored`: `updates x seeds x size`."""
+        """For each numbered update, rows among the first `stored`: `updates x seeds * size`."""
         slots = self._streams.uniform(updates, size).mul_(stored[:, None, None]).long()
-        return slots.add_(self._first_rows[:, None])
+        return slots.add_(self._first_rows[:, None]).flatten(1)
 
     def store(self, slots: Tensor, transition: Mapping[str, Tensor]) -> None:
         for name, value in transition.items():
             self._flat[name].index_copy_(0, slots, value)
 
     def sample(self, rows: Tensor) -> dict[str, Tensor]:
-        """Each field at `rows`, which is `seeds x batch`."""
-        index = rows.view(-1)
-        return {
-            name: column.index_select(0, index).view(*rows.shape, *column.shape[1:])
-            for name, column in self._flat.items()
-        }
+        return {name: column.index_select(0, rows) for name, column in self._flat.items()}

@@ -33,7 +33,9 @@ class Rollout:
         self.learner, self.batch = learner, batch
         self.log = EpisodeLog(learner.seeds)
         self.between_steps = True
-        self._interact = captured(self.interact, learner.device) if batch.on_device else self.interact
+        self._interact = (
+            captured(self.interact, learner.device) if batch.on_device else self.interact
+        )
         self._active = np.zeros(learner.seeds, bool)
         self._parked: dict[int, dict[str, Tensor]] = {}
         self._planned, self._plan = range(0), list[Draws]()
@@ -96,14 +98,18 @@ class Rollout:
         self.between_steps = False
         self.learner.observe(observation, action, step, draws)
         if mask is not None and self._legal.shape[1]:
-            self._legal.scatter_(1, observation[:, None, None].expand_as(mask[:, None]), mask[:, None])
+            self._legal.scatter_(
+                1, observation[:, None, None].expand_as(mask[:, None]), mask[:, None]
+            )
         return step.logged
 
     def check_divergence(self) -> None:
         self.log.diverged |= self._active & self.learner.diverged().cpu().numpy()
 
     def _tensors(self) -> dict[str, Tensor]:
-        return sections(learner=self.learner.state(), env=self.batch.state()) | {"legal": self._legal}
+        return sections(learner=self.learner.state(), env=self.batch.state()) | {
+            "legal": self._legal
+        }
 
     def _seat(self, active: Flags, step: int) -> None:
         if active.any() and np.array_equal(active, self._active):

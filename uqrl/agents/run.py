@@ -95,7 +95,9 @@ class Run:
         """One seed's agent, on the CPU."""
         seed = int(number("seed", seed, 0, self.config.schedule.seeds - 1, whole=True))
         if self._log.diverged[seed]:
-            raise UqrlError(f"Seed {seed} diverged at step {self._log.steps[seed]:,}: it has no agent.")
+            raise UqrlError(
+                f"Seed {seed} diverged at step {self._log.steps[seed]:,}: it has no agent."
+            )
         learner = self._learner(slice(seed, seed + 1), torch.device("cpu"))
         return Agent(self.config, learner, self._legal[seed], seed)
 
@@ -139,7 +141,9 @@ class Run:
     ) -> Outcomes:
         """The exact return distribution and state visits of each seed's greedy policy."""
         source = self.source(env, env_options)
-        return evaluation.exact(self.config, self._learner(slice(None), torch.device("cpu")), source)
+        return evaluation.exact(
+            self.config, self._learner(slice(None), torch.device("cpu")), source
+        )
 
     def source(
         self, env: EnvLike | None = None, env_options: Mapping[str, Any] | None = None

@@ -13,6 +13,8 @@ from uqrl.core.settings import Settings
 if TYPE_CHECKING:
     from uqrl.agents.learner import Learner
 
+CHECKPOINT_SECONDS = 5.0
+
 
 @dataclass(frozen=True)
 class AgentRow:

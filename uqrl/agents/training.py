@@ -6,11 +6,11 @@ from os import PathLike
 from typing import Any
 
 from uqrl.agents.config import RunConfig, Schedule
-from uqrl.agents.driver import CHECKPOINT_SECONDS, Driver
+from uqrl.agents.driver import Driver
 from uqrl.agents.folder import RunFolder
 from uqrl.agents.monitor import require_tensorboard
 from uqrl.agents.run import Run
-from uqrl.agents.table import AGENTS, risk_for
+from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS, risk_for
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
@@ -89,6 +89,7 @@ def resume(
     steps: int | None = None,
     episodes: int | None = None,
     env: EnvLike | None = None,
+    seed: int | None = None,
     device: str = "auto",
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     progress: bool = False,
@@ -98,9 +99,12 @@ def resume(
     Args:
         steps: the new total per seed, or give `episodes`; by default, the run's own budget.
         env: your function again, if the run trained on one.
+        seed: only checked, since a run keeps the random streams that it began with.
     """
     folder = RunFolder(path)
     config, target = folder.read_config(), pick_device(device)
+    if seed not in (None, config.schedule.seed):
+        raise UqrlError(f"This run began with seed {config.schedule.seed}, and must keep it.")
     if steps is not None or episodes is not None:
         config = replace(config, schedule=replace(config.schedule, steps=steps, episodes=episodes))
     if config.schedule.tensorboard:

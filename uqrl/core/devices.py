@@ -1,8 +1,7 @@
-"""Choosing a device, and the few things that differ between devices."""
+"""Choosing a device that can hold the work."""
 
 import psutil
 import torch
-from torch import Tensor
 
 from uqrl.core.errors import UqrlError, unknown
 
@@ -28,13 +27,3 @@ def require_memory(size: int, device: torch.device, advice: str) -> None:
             f"This needs about {size / 2**30:,.1f} GiB of memory, and the {device.type} device "
             f"has {free / 2**30:,.1f} GiB free. {advice}"
         )
-
-
-def add_rows(table: Tensor, index: Tensor, rows: Tensor) -> Tensor:
-    """Add `rows` to `table[index]` in place, summing repeats in the same order every time."""
-    if table.is_cuda:  # there scatter_add_ races, and on the CPU index_put_ does
-        return table.index_put_((index,), rows, accumulate=True)
-    if table.shape[1] == 1:
-        table.view(-1).scatter_add_(0, index, rows.view(-1))
-        return table
-    return table.scatter_add_(0, index[:, None].expand_as(rows), rows)

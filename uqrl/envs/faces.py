@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
+from uqrl.core.cells import AGENT_COLOUR, CELL_COLOURS
 from uqrl.core.errors import UqrlError, unknown
-from uqrl.core.palette import AGENT_COLOUR, CELL_COLOURS
 from uqrl.envs.table import ENVIRONMENTS
 
 

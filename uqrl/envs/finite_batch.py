@@ -1,5 +1,6 @@
 """Copies of a finite world, stepped on the device by table look-up."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,12 +14,15 @@ class FiniteBatch(Batch):
 
     def __init__(self, model: Model, streams: Streams) -> None:
         self._streams = streams
-        self._actions, self._outcomes = model.chance.shape[1:]
+        self._actions = model.actions
         self._noisy = bool(model.noise.any())
         device = streams.device
         self._horizon = torch.tensor(model.horizon, device=device)
         self._starts = torch.tensor(model.start.cumsum()[:-1], device=device)
-        self._thresholds = torch.tensor(model.thresholds, device=device).flatten(0, 1)
+        # Laid end to end, pair i's outcomes share the line from i to i + 1, so one search picks.
+        ends = np.pad(model.thresholds, ((0, 0), (0, 0), (0, 1)), constant_values=1).clip(max=1)
+        pairs = np.arange(model.states * model.actions)[:, None]
+        self._ends = torch.tensor(pairs + ends.reshape(len(pairs), -1), device=device).flatten()
         self._columns = {
             name: torch.tensor(getattr(model, name), device=device).flatten()
             for name in Model.COLUMNS
@@ -31,7 +35,8 @@ class FiniteBatch(Batch):
 
     def plan(self, steps: range) -> Draws:
         draws = {
-            "outcome": self._streams.fork("outcome").uniform(steps, 1),
+            # Kept clear of 0 and 1, where rounding could carry a sum into the next pair's span.
+            "outcome": self._streams.fork("outcome").uniform(steps).clamp_(2**-32, 1 - 2**-32),
             "start": torch.bucketize(self._streams.fork("start").uniform(steps), self._starts),
         }
         if self._noisy:
@@ -40,8 +45,7 @@ class FiniteBatch(Batch):
 
     def step(self, action: Tensor, draws: Draws) -> Step:
         pair = torch.add(action, self.observation, alpha=self._actions)
-        outcome = (draws["outcome"] > self._thresholds.index_select(0, pair)).sum(dim=1)
-        row = outcome.add_(pair, alpha=self._outcomes)
+        row = torch.bucketize(draws["outcome"] + pair, self._ends)
         following, reward, cost, terminated, strayed = (
             self._columns[name].index_select(0, row)
             for name in ("following", "reward", "cost", "terminated", "strayed")

@@ -9,21 +9,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from uqrl.core.cells import CELL_NAMES, MOVES
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import About
 from uqrl.envs.model import Model, World
 
-CELLS = {
-    ".": "floor",
-    "S": "start",
-    "G": "goal",
-    "#": "wall",
-    "X": "pit",
-    "~": "wind",
-    "!": "hazard",
-}
-MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
-ARROWS = "^>v<"
 MAX_CELLS = 65_536
 _MAX_FILE_BYTES = 2**20
 
@@ -119,8 +109,8 @@ def _checked_rows(grid: str) -> list[str]:
     if (size := sum(map(len, rows))) > MAX_CELLS:
         raise UqrlError(f"The map has {size:,} cells, and the limit is {MAX_CELLS:,}.")
     for number, row in enumerate(rows, start=1):
-        if stray := next((cell for cell in row if cell not in CELLS), None):
-            legend = ", ".join(f"{cell} {meaning}" for cell, meaning in CELLS.items())
+        if stray := next((cell for cell in row if cell not in CELL_NAMES), None):
+            legend = ", ".join(f"{cell} {meaning}" for cell, meaning in CELL_NAMES.items())
             raise UqrlError(f"Row {number} of the map has an unknown cell {stray!r}. Use {legend}.")
         if len(row) != len(rows[0]):
             raise UqrlError(

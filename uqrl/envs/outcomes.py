@@ -113,7 +113,9 @@ def _distribution(*ending: Tensor, policies: int) -> Atoms:
     owner, noise = labels // len(sds), sds[labels % len(sds)]
     column = _columns(owner)
     values, weights, sd = (_spread(x, owner, column, policies) for x in (returns, mass, noise))
-    return GaussianMixture(values, weights, variances=sd**2) if sds.any() else Atoms(values, weights)
+    return (
+        GaussianMixture(values, weights, variances=sd**2) if sds.any() else Atoms(values, weights)
+    )
 
 
 def _columns(owner: Tensor) -> Tensor:

@@ -115,5 +115,7 @@ class Unrolled:
     def _locate(layer: _Layer, states: Tensor, so_far: Tensor) -> Tensor:
         values, rank = layer.so_far.unique(return_inverse=True)
         nearest = torch.bucketize(so_far, (values[1:] + values[:-1]) / 2)
-        place = torch.searchsorted(layer.states * len(values) + rank, states * len(values) + nearest)
+        place = torch.searchsorted(
+            layer.states * len(values) + rank, states * len(values) + nearest
+        )
         return place.clamp_max(len(rank) - 1)

@@ -12,11 +12,12 @@ from typing import Any
 
 import torch
 
+from uqrl.core.distributions import GaussianMixture
 from uqrl.core.risk import Risk
 from uqrl.envs.model import Model, World
 from uqrl.envs.outcomes import Outcomes, Policy, exact_outcomes
 from uqrl.envs.planning import Plan, Unrolled, best_for_mean
-from uqrl.envs.sources import EnvLike, open_source
+from uqrl.envs.sources import EnvLike, Source, open_source
 
 _TOLERANCE = 1e-9
 
@@ -52,6 +53,15 @@ class Solution:
         """The chance of at least one fall or hazard."""
         return float(self.outcomes.cost_probability)
 
+    def returns(self) -> list[dict[str, float]]:
+        """Each possible return with its probability and, where rewards are noisy, the noise's sd."""
+        atoms = self.outcomes.returns
+        columns = {"return": atoms.values, "probability": atoms.weights}
+        if isinstance(atoms, GaussianMixture):
+            columns["noise_sd"] = atoms.variances.sqrt()
+        rows = zip(*(c[0].tolist() for c in columns.values() if c is not None), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
     def action(self, state: int, time: int = 0, so_far: float = 0.0) -> int:
         """The best action in a state that can be reached in `time` steps with that return."""
         earned = torch.tensor([[so_far]], dtype=torch.float64)
@@ -62,7 +72,10 @@ def solve(
     env: EnvLike, *, risk: str | Risk = "mean", env_options: Mapping[str, Any] | None = None
 ) -> Solution:
     """Solve a built-in environment, a map file, or FrozenLake, CliffWalking or Taxi exactly."""
-    risk, source = Risk.parse(risk), open_source(env, env_options)
+    return solve_source(open_source(env, env_options), Risk.parse(risk))
+
+
+def solve_source(source: Source, risk: Risk) -> Solution:
     model = source.require_model()
     policy = best_policy(model, risk)
     return Solution(risk, policy, exact_outcomes(model, policy), source.world)

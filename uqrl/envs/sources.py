@@ -43,6 +43,10 @@ class Recipe:
     name: str | None
     options: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def built_in(self) -> bool:
+        return self.name in ENVIRONMENTS
+
 
 class Source(ABC):
     """An environment, ready to be copied for each seed."""
@@ -119,7 +123,7 @@ def reopen_source(
             f"This run trained on your own code ({recipe.label}), which a run does not store. "
             "Pass it again, with env= or --env file.py:function."
         )
-    if recipe.name in ENVIRONMENTS:
+    if recipe.built_in:
         return _WorldSource(recipe.label, recipe.name, ENVIRONMENTS[recipe.name].build(options))
     return _GymSource(replace(recipe, options=options), partial(gymnasium.make, _safe(recipe.name)))
 

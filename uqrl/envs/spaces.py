@@ -92,8 +92,14 @@ def _layout(space: spaces.Space[Any]) -> Layout:
             "starts": np.ravel(space.start).tolist(),
         }
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        pixels = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.min() == 255
-        return {"kind": "box", "shape": [int(n) for n in space.shape], "scale": 255 if pixels else 1}
+        pixels = (
+            isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.min() == 255
+        )
+        return {
+            "kind": "box",
+            "shape": [int(n) for n in space.shape],
+            "scale": 255 if pixels else 1,
+        }
     if isinstance(space, spaces.Dict | spaces.Tuple):
         keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         if parts := [[key, _layout(part)] for key, part in keyed if key != MASK_KEY]:

@@ -76,7 +76,7 @@ class Ensemble:
 
     def predict(self, inputs: Tensor | None, network: StackedNetwork | None = None) -> Tensor:
         """Predictions of the trainable network, or of `network`, a copy of it."""
-        return self.forward(self.share(inputs), network=network)[-1]
+        return self.split(self.forward(self.share(inputs), network=network)[-1])
 
     def belief(self, predictions: Tensor) -> Belief:
         """The belief in which each member is a draw, from predictions with members first."""
@@ -95,20 +95,16 @@ class Ensemble:
         out: list[Tensor] | None = None,
         network: StackedNetwork | None = None,
     ) -> list[Tensor]:
-        """The hidden activations, which `backward` needs, and last the predictions."""
-        buffers = out and [*out[:-1], out[-1].view(*out[0].shape[:2], -1)]
-        *hidden, outputs = (network or self.network).forward(shared, buffers)
-        shape = self.architecture
-        if shape.prior_scale:
-            outputs.add_(self._prior_outputs(shared), alpha=shape.prior_scale)
-        split = (self.seeds, shape.members, -1, shape.outputs, shape.quantiles)
-        return [*hidden, outputs.view(split)]
+        """The network's activations, with the prior added to the last."""
+        activations = (network or self.network).forward(shared, out)
+        if scale := self.architecture.prior_scale:
+            activations[-1].add_(self._prior_outputs(shared), alpha=scale)
+        return activations
 
-    def backward(
-        self, shared: Tensor | None, activations: list[Tensor], slope: Tensor, out: list[Tensor]
-    ) -> None:
-        """Write gradients into `out`, from a loss's `slope` with respect to the predictions."""
-        self.network.backward(shared, activations, slope.view(*activations[0].shape[:2], -1), out)
+    def split(self, outputs: Tensor) -> Tensor:
+        """View the last activations as predictions."""
+        shape = self.architecture
+        return outputs.view(self.seeds, shape.members, -1, shape.outputs, shape.quantiles)
 
     def _prior_outputs(self, shared: Tensor | None) -> Tensor:
         if self._prior is not None:

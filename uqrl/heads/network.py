@@ -7,7 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from uqrl.core.devices import add_rows
+from uqrl.core.rows import add_rows
 from uqrl.core.streams import Streams
 
 Initialiser = Callable[[Streams, int, int, int], tuple[Tensor, Tensor]]
@@ -57,7 +57,7 @@ class StackedNetwork:
         self.parameters = parameters
         table, self._first_bias, *rest = parameters
         self._table = table
-        self._layers = list(zip(rest[::2], rest[1::2], strict=True))
+        self._layers = [(w.mT, b) for w, b in zip(rest[::2], rest[1::2], strict=True)]
         self._first_rows = torch.arange(len(table), device=table.device)[:, None] * table.shape[1]
 
     @classmethod
@@ -83,7 +83,7 @@ class StackedNetwork:
         activations = [first]
         for weights, biases in self._layers:
             hidden = activations[-1].relu_()
-            activations.append(torch.baddbmm(biases, hidden, weights.mT, out=next(buffers, None)))
+            activations.append(torch.baddbmm(biases, hidden, weights, out=next(buffers, None)))
         return activations
 
     def backward(
@@ -94,18 +94,18 @@ class StackedNetwork:
             hidden = activations[depth - 1]
             torch.bmm(slope.mT, hidden, out=out[2 * depth])
             torch.sum(slope, dim=1, keepdim=True, out=out[2 * depth + 1])
-            slope = _relu_backward(torch.bmm(slope, self.parameters[2 * depth]), hidden, 0)
+            slope = torch.bmm(slope, self.parameters[2 * depth])
+            # With every index as input, the first layer's slope is its weights' gradient.
+            into = out[0] if depth == 1 and inputs is None else slope
+            slope = _relu_backward(slope, hidden, 0, grad_input=into)
         torch.sum(slope, dim=1, keepdim=True, out=out[1])
-        if inputs is None:
-            out[0].copy_(slope)
-        elif inputs.is_floating_point():
+        if inputs is not None and inputs.is_floating_point():
             torch.bmm(inputs.mT, slope, out=out[0])
-        else:
-            index = (self._first_rows + inputs).view(-1)
-            add_rows(out[0].zero_().flatten(0, 1), index, slope.flatten(0, 1))
+        elif inputs is not None:
+            add_rows(out[0].zero_().flatten(0, 1), (self._first_rows + inputs).view(-1), slope)
 
     def _look_up(self, indices: Tensor) -> Tensor:
         return torch.nn.functional.embedding(self._first_rows + indices, self._table.flatten(0, 1))
 
 
-_relu_backward = torch.ops.aten.threshold_backward.default
+_relu_backward = torch.ops.aten.threshold_backward.grad_input

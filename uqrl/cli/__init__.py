@@ -1,0 +1,1 @@
+"""The `uqrl` command: parse, call one library function, print."""

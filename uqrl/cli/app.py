@@ -1,0 +1,49 @@
+"""The command's entry point. Commands import the library when they run, so help stays quick."""
+
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import uqrl
+from uqrl.cli import listing, runs, solving
+
+app = typer.Typer(
+    help="Reinforcement learning driven by uncertainty, many seeds at once.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (runs.train, runs.resume, runs.evaluate, solving.solve):
+    app.command()(command)
+app.command("list")(listing.list_)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"uqrl {uqrl.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # A scheduler's SIGTERM saves the run, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except uqrl.UqrlError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,72 @@
+"""`uqrl list`: what there is, and how it can be set."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Argument
+
+from uqrl.agents.table import AGENTS
+from uqrl.cli.options import Json
+from uqrl.cli.printing import print_json, print_table
+from uqrl.core.errors import unknown
+from uqrl.core.risk import MEASURES
+from uqrl.core.settings import Settings
+from uqrl.envs.table import ENVIRONMENTS
+
+Tables = dict[str, list[dict[str, Any]]]
+
+
+def list_(
+    name: Annotated[
+        str | None, Argument(help="An agent or environment, to see its settings.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List the agents, environments and risks, or the settings of one."""
+    tables = _everything() if name is None else _about(name.lower())
+    if json:
+        print_json(tables)
+        return
+    for title, rows in tables.items():
+        _, *header = rows[0]
+        print_table([title, *header], ([_as_text(cell) for cell in row.values()] for row in rows))
+        print()
+
+
+def _everything() -> Tables:
+    return {
+        "agents": [
+            {"name": name, "summary": row.summary, "risks": row.risks}
+            for name, row in AGENTS.items()
+        ],
+        "environments": [
+            {"name": name, "summary": row.summary, "gymnasium_id": row.gymnasium_id}
+            for name, row in ENVIRONMENTS.items()
+        ],
+        "risks": [{"name": name, "summary": meaning} for name, meaning in MEASURES.items()],
+    }
+
+
+def _about(name: str) -> Tables:
+    if name in AGENTS:
+        return {"settings": _described(AGENTS[name].settings())}
+    if name in ENVIRONMENTS:
+        options = {"grid": "S"} if name == "gridworld" else {}  # the one option with no default
+        return {"options": _described(ENVIRONMENTS[name].build(options))}
+    if name in (tables := _everything()):
+        return {name: tables[name]}
+    raise unknown("name", name, [*AGENTS, *ENVIRONMENTS, *tables])
+
+
+def _described(settings: Settings) -> list[dict[str, Any]]:
+    defaults = asdict(settings)
+    return [
+        {"name": name, "default": defaults[name], "meaning": about.meaning}
+        for name, (_, about) in settings.describe().items()
+    ]
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, tuple):
+        return ",".join(map(str, cell))
+    return "" if cell is None else str(cell)

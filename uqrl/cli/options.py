@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+import ast
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from uqrl.core.errors import UqrlError
+
+Env = Annotated[
+    str,
+    Argument(
+        metavar="ENV", help="A built-in name, a map file, a Gymnasium id or file.py:function."
+    ),
+]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
+EnvAgain = Annotated[
+    str | None,
+    Option("--env", metavar="ENV", help="Your file.py:function again; a run does not store code."),
+]
+EnvOptions = Annotated[
+    list[str] | None,
+    Option("--env-option", metavar="KEY=VALUE", help="Configure the environment; repeatable."),
+]
+Seed = Annotated[int, Option(help="Starts the random streams.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw a gridworld's routes in a new PNG, SVG or PDF.")
+]
+CheckpointSeconds = Annotated[float, Option(min=0, help="Least time between checkpoints.")]
+RISKS = "mean, mean-std:L, quantile:A or cvar:A"
+
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def pairs(items: list[str] | None) -> dict[str, Any]:
+    """Read `key=value` items. A value is a Python literal if it can be, and otherwise text."""
+    values = {}
+    for item in items or ():
+        key, equals, text = (part.strip() for part in item.partition("="))
+        if not (key and equals):
+            raise UqrlError(f"Expected key=value, not {item!r}.")
+        try:
+            values[key] = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            values[key] = text
+    return values

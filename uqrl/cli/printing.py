@@ -1,0 +1,54 @@
+"""Results as tables or as JSON."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
+from typing import Any
+
+
+def results_only() -> AbstractContextManager[Any]:
+    """Send what a user's environment prints to stderr, so that stdout holds the result alone."""
+    return redirect_stdout(sys.stderr)
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(_without_nan(result), indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print with numbers right-aligned. Cells stay text: none is read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    body = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, name in enumerate(header):
+        numeric = any(isinstance(row[index], int | float) for row in body)
+        table.add_column(name, justify="right" if numeric else "left", overflow="fold")
+    for row in body:
+        table.add_row(*map(figure, row))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 120
+    console.print(table)
+
+
+def figure(value: Any) -> str:
+    """A number to about four digits; nothing for None or NaN."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 9) + 0.0:.4g}"
+    return str(value)
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

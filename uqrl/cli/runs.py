@@ -1,0 +1,177 @@
+"""`uqrl train`, `uqrl resume` and `uqrl evaluate`."""
+
+import shlex
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import uqrl
+from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS
+from uqrl.cli import options
+from uqrl.cli.printing import figure, print_json, print_table, results_only
+
+if TYPE_CHECKING:
+    from uqrl.agents.run import Run
+    from uqrl.workflows.overviews import Overview
+
+
+def train(
+    agent: Annotated[str, Argument(metavar="AGENT", help=f"One of {', '.join(AGENTS)}.")],
+    env: options.Env,
+    seeds: Annotated[int, Option(help="Independent learners, trained together.")] = 1,
+    steps: Annotated[int | None, Option(help="Steps per seed.  [default: 10000]")] = None,
+    episodes: Annotated[int | None, Option(help="Episodes per seed, instead of steps.")] = None,
+    risk: Annotated[str | None, Option(metavar="R", help=f"One of {options.RISKS}.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to save.  [default: a new folder in runs/]")
+    ] = None,
+    env_option: options.EnvOptions = None,
+    set_: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="An agent setting; see `uqrl list AGENT`."),
+    ] = None,
+    eval_every: Annotated[int | None, Option(help="Steps between greedy evaluations.")] = None,
+    eval_episodes: Annotated[int, Option(help="Episodes in each, unless it is exact.")] = 10,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Log to DIR/tensorboard.")] = False,
+    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Train an agent, many seeds at once."""
+    settings = options.pairs(set_)
+    AGENTS[agent.lower()].settings.from_options(settings, f"{agent} setting")
+    start = partial(
+        uqrl.train,
+        agent,
+        env,
+        seeds=seeds,
+        seed=seed,
+        steps=steps,
+        episodes=episodes,
+        risk=risk,
+        env_options=options.pairs(env_option),
+        out=out or _new_folder(agent, env),
+        device=device,
+        eval_every=eval_every,
+        eval_episodes=eval_episodes,
+        checkpoint_seconds=checkpoint_seconds,
+        tensorboard=tensorboard,
+        progress=True,
+        **settings,
+    )
+    _train_and_report(start, json)
+
+
+def resume(
+    folder: options.Folder,
+    steps: Annotated[int | None, Option(help="The new total of steps per seed.")] = None,
+    episodes: Annotated[int | None, Option(help="The new total of episodes per seed.")] = None,
+    env: options.EnvAgain = None,
+    checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
+    seed: Annotated[int | None, Option(help="Checked only: a run keeps its own seed.")] = None,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Continue a run from its last checkpoint."""
+    start = partial(
+        uqrl.resume,
+        folder,
+        steps=steps,
+        episodes=episodes,
+        env=env,
+        seed=seed,
+        device=device,
+        checkpoint_seconds=checkpoint_seconds,
+        progress=True,
+    )
+    _train_and_report(start, json)
+
+
+def evaluate(
+    folder: options.Folder,
+    episodes: Annotated[
+        int | None, Option(help="Sample this many.  [default: exact if possible, else 20]")
+    ] = None,
+    risk: Annotated[
+        str | None, Option(metavar="R", help="The risk to report.  [default: the run's]")
+    ] = None,
+    env: options.EnvAgain = None,
+    env_option: options.EnvOptions = None,
+    plot: options.Plot = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Judge a run's greedy policies, exactly where the dynamics are known."""
+    from uqrl.workflows.overviews import of_evaluation
+    from uqrl.workflows.pictures import draw_routes
+
+    changes = options.pairs(env_option)
+    with results_only():
+        run = uqrl.load(folder, env=env)
+        overview = of_evaluation(
+            run, episodes=episodes, risk=risk, env_options=changes, seed=seed, device=device
+        )
+        if plot:
+            panels = {f"{run.config.agent}, {run.config.risk}": run.outcomes(env_options=changes)}
+            draw_routes(plot, run.source(env_options=changes).world, panels)
+    _report(run, overview, json)
+
+
+def _new_folder(agent: str, env: str) -> Path:
+    stem = "".join(c if c.isalnum() else "-" for c in f"{agent}-{Path(env).stem}".lower())
+    number = 1
+    while (path := Path("runs") / f"{stem}-{number}").exists():
+        number += 1
+    return path
+
+
+def _train_and_report(start: "Callable[[], Run]", json: bool) -> None:
+    from uqrl.agents.driver import Interrupted
+    from uqrl.workflows.overviews import of_training
+
+    try:
+        with results_only():
+            run = start()
+    except Interrupted as stop:
+        config = stop.run.config
+        again = "" if config.env.name else f" --env {shlex.quote(config.env.label)}"
+        command = f"uqrl resume {shlex.quote(str(stop.run.path))}{again}"
+        print(f"Stopped and saved. To continue: {command}", file=sys.stderr)
+        raise Exit(130) from None
+    _report(run, of_training(run), json)
+    if not json:
+        print(f"\nSaved in {run.path}")
+
+
+def _report(run: "Run", overview: "Overview", json: bool) -> None:
+    config, seeds = run.config, run.config.schedule.seeds
+    if json:
+        about: dict[str, Any] = {"out": str(run.path), "agent": config.agent, "env": overview.env}
+        print_json(about | {"risk_scope": config.risk_scope} | overview.as_json())
+        return
+    scope = "" if config.risk.neutral else f" per {config.risk_scope}"
+    print(f"{config.agent} on {overview.env}, acting on {config.risk}{scope}, ", end="")
+    print(f"{seeds:,} seed{'s' * (seeds > 1)}\n")
+    rows = [
+        [
+            line.label
+            if line.estimate.values == seeds
+            else f"{line.label} ({line.estimate.values} seeds)",
+            line.estimate.mean,
+            figure(line.estimate.low)
+            and f"{figure(line.estimate.low)} to {figure(line.estimate.high)}",
+            line.optimum,
+        ]
+        for line in overview.lines.values()
+    ]
+    header = ["", "mean over seeds", "95% interval", "exact optimum"]
+    used = [i for i in range(len(header)) if any(figure(row[i]) for row in rows)]
+    print_table([header[i] for i in used], [[row[i] for i in used] for row in rows])
+    for note in overview.notes:
+        print(note)

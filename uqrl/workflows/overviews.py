@@ -1,0 +1,107 @@
+"""A run's figures over seeds, beside the exact optimum where there is one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from uqrl.agents.run import Run
+from uqrl.assess.intervals import Estimate, mean_interval
+from uqrl.core.risk import Risk
+from uqrl.envs.outcomes import TooLarge
+from uqrl.envs.solver import solve_source
+
+_QUICK_TO_SOLVE = 1_000_000  # states x horizon; past this, the closing table leaves the solver out
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    estimate: Estimate
+    optimum: float | None = None
+
+
+@dataclass
+class Overview:
+    """Figures by column name, the table of seeds that they come from, and remarks."""
+
+    env: str
+    risk: Risk
+    seeds: pd.DataFrame
+    lines: dict[str, Line] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, column: str, label: str, optimum: float | None = None) -> None:
+        self.lines[column] = Line(label, mean_interval(self.seeds[column]), optimum)
+
+    def as_json(self) -> dict[str, Any]:
+        figures = {
+            name: line.estimate._asdict() | {"optimum": line.optimum}
+            for name, line in self.lines.items()
+        }
+        seeds = self.seeds.to_dict("records")
+        return {"risk": str(self.risk), "figures": figures, "seeds": seeds, "notes": self.notes}
+
+
+def of_training(run: Run) -> Overview:
+    """What happened in training and, in a built-in world, how good the final policies are."""
+    summary = run.summary()
+    overview = Overview(run.config.env.label, run.config.risk, summary)
+    overview.add("steps", "steps")
+    overview.add("episodes", "episodes")
+    overview.add("recent_return", "return, late in training")
+    if summary["cost"].any():
+        overview.add("falls", "falls in training")
+        if (summary["cost"] != summary["falls"]).any():
+            overview.add("cost", "cost in training")
+    if run.config.solved_rule:
+        if solved := summary["solved_at"].count():
+            overview.add("solved_at", "solved at episode")
+        overview.notes.append(f"Solved by {solved} of {len(summary)} seeds.")
+    if run.config.env.built_in:
+        model = run.source().require_model()
+        if model.states * model.horizon <= _QUICK_TO_SOLVE:
+            final = of_evaluation(run, device="cpu")
+            overview.seeds = summary.join(final.seeds.drop(columns=["seed", "episodes"]))
+            overview.lines |= final.lines
+            overview.notes += final.notes
+    if lost := summary["seed"][summary["diverged"]].tolist():
+        overview.notes.append(f"Seeds that diverged and were stopped: {', '.join(map(str, lost))}.")
+    return overview
+
+
+def of_evaluation(
+    run: Run,
+    *,
+    risk: str | None = None,
+    env_options: Mapping[str, Any] | None = None,
+    **sampling: Any,
+) -> Overview:
+    """The greedy policies' figures. The arguments are those of `Run.evaluate`."""
+    measure, source = Risk.parse(risk or run.config.risk), run.source(env_options=env_options)
+    table = run.evaluate(risk=measure, env_options=env_options, **sampling)
+    overview = Overview(source.recipe.label, measure, table)
+    try:
+        best = solve_source(source, measure) if source.model else None
+    except TooLarge:
+        best = None
+    if not measure.neutral:
+        overview.add("value", f"greedy policy: {measure}", best and best.value)
+    overview.add("mean", "greedy policy: mean return", best and best.mean)
+    if table["cost_probability"].any() or (source.model and source.model.cost.any()):
+        overview.add(
+            "fall_probability", "greedy policy: chance of a fall", best and best.fall_probability
+        )
+    if (table["cost_probability"] - table["fall_probability"] > 1e-9).any():
+        overview.add(
+            "cost_probability", "greedy policy: chance of any cost", best and best.cost_probability
+        )
+    if episodes := int(table["episodes"].max()):
+        overview.notes.append(f"Greedy figures are from {episodes:,} episodes per seed.")
+    elif best:
+        optimal = (table["value"] >= best.value - 1e-6 * max(1, abs(best.value))).sum()
+        overview.notes.append(
+            f"Greedy figures are exact. Optimal: {optimal} of {len(table)} seeds."
+        )
+    return overview
