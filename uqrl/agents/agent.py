@@ -91,7 +91,7 @@ class Agent:
 
 
 def _with_rows(holder: Holder, shape: tuple[int, ...]) -> Holder:
-    """A belief whose tensors are `draws x 1 x rows x actions x components`, with rows as `shape`."""
+    """Reshape the rows of a belief's tensors, each `draws x 1 x rows x actions x components`."""
     if isinstance(holder, Tensor):
         return holder.reshape(len(holder), *shape, *holder.shape[3:])  # type: ignore[return-value]
     if is_dataclass(holder):

@@ -5,7 +5,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from uqrl.agents.run import Run
 from uqrl.core.devices import require_memory
 from uqrl.core.storage import section, sections
 from uqrl.core.streams import Streams
+from uqrl.envs.gym_batch import EnvironmentFailure
 from uqrl.envs.model import Flags
 from uqrl.envs.sources import EnvLike, Source
 
@@ -61,22 +62,20 @@ class Driver:
         self, folder: RunFolder | None, env: EnvLike | None, *, progress: bool, save_every: float
     ) -> Run:
         """Train, and save at the end, on Ctrl-C, and when the environment fails."""
-        start = int(self.rollout.log.steps.max())
-        with _deferred_interrupt() as interrupted:
+        path, start = folder.path if folder else None, int(self.rollout.log.steps.max())
+        with _deferred_interrupt() as interrupts, closing(self.rollout.batch):
             try:
-                with Monitor(
-                    self.config, folder and folder.path, progress=progress, step=start
-                ) as m:
-                    self._loop(folder, m, interrupted, save_every)
-            except BaseException as error:
-                if not self.rollout.between_steps or interrupted() > 1:
+                with Monitor(self.config, path, progress=progress, step=start) as monitor:
+                    self._loop(folder, monitor, interrupts, save_every)
+            except (EnvironmentFailure, KeyboardInterrupt) as error:
+                if not self.rollout.between_steps or interrupts() > 1:
                     raise  # the last checkpoint is the last consistent state
                 run = self._finish(folder, env)
-                raise Interrupted(run) if isinstance(error, KeyboardInterrupt) else error
-            finally:
-                self.rollout.batch.close()
+                if isinstance(error, KeyboardInterrupt):
+                    raise Interrupted(run) from None
+                raise
             run = self._finish(folder, env)
-            if interrupted():
+            if interrupts():
                 raise Interrupted(run)
         return run
 
@@ -126,7 +125,7 @@ class Driver:
     def _finish(self, folder: RunFolder | None, env: EnvLike | None) -> Run:
         self.rollout.check_divergence()
         state = self._state()
-        run = Run(self.config, state, folder and folder.path, env)
+        run = Run(self.config, state, folder.path if folder else None, env)
         if folder:
             folder.write_checkpoint(state)
             folder.write_table("episodes", run.episodes())

@@ -99,7 +99,7 @@ def best_action(scores: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def restore(state: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
-    """Copy `saved` into `state`. Memories sized by the budget may differ along their second axis."""
+    """Copy `saved` into `state`. A memory's length may differ, as the budget sets it."""
     for name, tensor in state.items():
         source = saved.get(name)
         if source is not None and source.ndim > 1 and "memory." in name:

@@ -1,6 +1,7 @@
 """Showing a run as it trains: the progress bar and TensorBoard."""
 
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,10 @@ from uqrl.core.errors import UqrlError
 
 
 def require_tensorboard() -> None:
-    try:
-        import tensorboard  # noqa: F401
-    except ImportError:
+    if find_spec("tensorboard") is None:
         raise UqrlError(
             'TensorBoard is not installed. In uqrl\'s folder, run: pip install ".[tensorboard]"'
-        ) from None
+        )
 
 
 class Monitor(ExitStack):

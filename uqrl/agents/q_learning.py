@@ -158,7 +158,8 @@ class QLearner(Learner):
         """The predictions for one observation per seed: `seeds x members x actions x quantiles`."""
         if not isinstance(self._by_state, Tensor):
             return self.head.predict(observation[:, None]).squeeze(2)
-        return self._by_state[self._member_rows + observation.unsqueeze(1)]
+        rows = (self._member_rows + observation.unsqueeze(1)).view(-1)
+        return self._by_state.index_select(0, rows).view(self.seeds, -1, *self._by_state.shape[1:])
 
     def plan(self, steps: range) -> Draws:
         self._plan_updates(steps)

@@ -30,7 +30,7 @@ class Replay:
 
     def choose(self, updates: Tensor, stored: Tensor, size: int) -> Tensor:
         """For each numbered update, rows among the first `stored`: `updates x seeds * size`."""
-        slots = self._streams.uniform(updates, size).mul_(stored[:, None, None]).long()
+        slots = self._streams.integers(updates, stored, size)
         return slots.add_(self._first_rows[:, None]).flatten(1)
 
     def store(self, slots: Tensor, transition: Mapping[str, Tensor]) -> None:

@@ -107,7 +107,7 @@ def evaluate(
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
-    """Judge a run's greedy policies, exactly where the dynamics are known."""
+    """Judge a run's greedy policies, exactly where possible."""
     from uqrl.workflows.overviews import of_evaluation
     from uqrl.workflows.pictures import draw_routes
 

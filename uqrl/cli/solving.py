@@ -23,7 +23,7 @@ def solve(
     ] = "auto",
     json: options.Json = False,
 ) -> None:
-    """Find the best policy under a risk, and its exact return distribution."""
+    """Find the best policy under a risk, and its exact returns."""
     from uqrl.core.devices import pick_device
     from uqrl.workflows.pictures import draw_routes, route_as_text
 

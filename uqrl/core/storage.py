@@ -21,7 +21,10 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` once it is safely on disk."""
     draft = path.with_name(f".{path.name}.draft")
     try:
+        draft.touch()
+        mode = draft.stat().st_mode
         yield draft
+        draft.chmod(mode)  # safetensors makes its files private, whatever the umask
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)

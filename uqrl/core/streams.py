@@ -48,17 +48,24 @@ class Streams:
         """
         if steps is None:
             return self.uniform(range(1), *shape)[0]
-        if isinstance(steps, range):
-            steps = step_numbers(steps, self.device)
-        width = math.prod(shape)
-        counters = steps[:, None, None] * width + torch.arange(1, width + 1, device=self.device)
-        top_bits = _mix(self.keys[:, None] + counters * _INCREMENT).bitwise_right_shift_(12)
+        top_bits = self._bits(steps, math.prod(shape)).bitwise_right_shift_(12)
         unit = top_bits.double().add_(2**51 + 0.5).mul_(2.0**-52)
         return unit.view(len(steps), len(self), *shape)
+
+    def integers(self, steps: Tensor, bounds: Tensor, size: int) -> Tensor:
+        """Whole numbers under each step's bound, at most 2^31: `steps x learners x size`."""
+        halves = self._bits(steps, (size + 1) // 2).view(torch.int32)[..., :size]
+        return halves.long().add_(2**31).mul_(bounds[:, None, None]).bitwise_right_shift_(32)
 
     def normal(self, steps: range | Tensor | None, *shape: int) -> Tensor:
         """Standard normal floats, shaped like `uniform`."""
         return self.uniform(steps, *shape).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2)).float()
+
+    def _bits(self, steps: range | Tensor, width: int) -> Tensor:
+        if isinstance(steps, range):
+            steps = step_numbers(steps, self.device)
+        counters = steps[:, None, None] * width + torch.arange(1, width + 1, device=self.device)
+        return _mix(self.keys[:, None] + counters * _INCREMENT)
 
 
 def step_numbers(steps: range, device: torch.device) -> Tensor:

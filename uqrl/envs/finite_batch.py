@@ -17,7 +17,8 @@ class FiniteBatch(Batch):
         self._actions = model.actions
         self._noisy = bool(model.noise.any())
         device = streams.device
-        self._horizon = torch.tensor(model.horizon, device=device)
+        # As tensors, since torch would wrap a Python number anew on every step.
+        self._one, self._horizon = torch.tensor([1, model.horizon], device=device)
         self._starts = torch.tensor(model.start.cumsum()[:-1], device=device)
         # Laid end to end, pair i's outcomes share the line from i to i + 1, so one search picks.
         ends = np.pad(model.thresholds, ((0, 0), (0, 0), (0, 1)), constant_values=1).clip(max=1)
@@ -52,7 +53,7 @@ class FiniteBatch(Batch):
         )
         if self._noisy:
             reward += self._columns["noise"].index_select(0, row) * draws["reward_noise"]
-        done = (self._time.add_(1) >= self._horizon).logical_or_(terminated)
+        done = (self._time.add_(self._one) >= self._horizon).logical_or_(terminated)
         self._time.masked_fill_(done, 0)
         torch.where(done, draws["start"], following, out=self.observation)
         return Step(following, None, reward, cost, terminated, done, strayed)

@@ -114,7 +114,8 @@ def _checked_rows(grid: str) -> list[str]:
             raise UqrlError(f"Row {number} of the map has an unknown cell {stray!r}. Use {legend}.")
         if len(row) != len(rows[0]):
             raise UqrlError(
-                f"The map is ragged: row {number} has {len(row)} cells and row 1 has {len(rows[0])}."
+                f"The map is ragged: row {number} has {len(row)} cells, but row 1 has "
+                f"{len(rows[0])}."
             )
     if (starts := "".join(rows).count("S")) != 1:
         raise UqrlError(f"The map has {starts or 'no'} start cells. Mark exactly one with S.")

@@ -1,9 +1,9 @@
 """A finite world's dynamics as tables, which every form of that world reads."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,14 +46,14 @@ class Model:
         """Broadcast the columns, zero where left out, and drop outcomes that cannot happen."""
         defaults = {"noise": 0.0, "cost": 0.0, "strayed": False} | columns
         full = np.broadcast_arrays(*(np.asarray(defaults[name]) for name in cls.COLUMNS))
-        model = cls(**dict(zip(cls.COLUMNS, full, strict=True)), start=start, horizon=horizon)
-        possible = model.chance > 0
+        possible = full[0] > 0
         order = np.argsort(~possible, axis=-1, kind="stable")[..., : possible.sum(-1).max()]
         # Rows with fewer outcomes are padded with their first, at no chance.
         kept = np.take_along_axis(possible, order, axis=-1)
         order = np.where(kept, order, order[..., :1])
-        packed = {name: np.take_along_axis(getattr(model, name), order, -1) for name in cls.COLUMNS}
-        return replace(model, **packed | {"chance": packed["chance"] * kept})
+        chance, *rest = (np.take_along_axis(column, order, axis=-1) for column in full)
+        packed: dict[str, Any] = dict(zip(cls.COLUMNS, (chance * kept, *rest), strict=True))
+        return cls(**packed, start=start, horizon=horizon)
 
     @property
     def states(self) -> int:

@@ -54,7 +54,7 @@ class Solution:
         return float(self.outcomes.cost_probability)
 
     def returns(self) -> list[dict[str, float]]:
-        """Each possible return with its probability and, where rewards are noisy, the noise's sd."""
+        """Each possible return with its probability and the sd of any noise on it."""
         atoms = self.outcomes.returns
         columns = {"return": atoms.values, "probability": atoms.weights}
         if isinstance(atoms, GaussianMixture):

@@ -179,7 +179,7 @@ class _GymSource(Source):
         envs = [self._spare.pop() if self._spare else self._new() for _ in range(len(streams))]
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise UqrlError(
-                f"{self.recipe.label} returned the same environment twice. Each seed needs a new one."
+                f"{self.recipe.label} returned the same environment twice. Make a new one."
             )
         return GymBatch(envs, self.spaces, streams, limit)
 

@@ -1,6 +1,7 @@
 """Models of Gymnasium's toy-text environments, from the transition tables that they publish."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ _HORIZON_IF_UNLIMITED = 1000
 
 def published_model(env: Env) -> Model | None:
     """The model of FrozenLake, CliffWalking or Taxi, as `gymnasium.make` built it; else None."""
-    core = env.unwrapped
+    core: Any = env.unwrapped
     if not type(core).__module__.startswith("gymnasium.envs.toy_text") or not hasattr(core, "P"):
         return None
     if getattr(core, "fickle_passenger", False):  # Taxi's table leaves this out
@@ -26,7 +27,7 @@ def published_model(env: Env) -> Model | None:
         following=following.astype(np.int64),
         reward=reward,
         terminated=terminated.astype(bool),
-        start=np.asarray(core.initial_state_distrib, dtype=float),  # type: ignore[attr-defined]
+        start=np.asarray(core.initial_state_distrib, dtype=np.float64),
         horizon=(env.spec and env.spec.max_episode_steps) or _HORIZON_IF_UNLIMITED,
     )
     if hasattr(core, "action_mask"):

@@ -30,4 +30,4 @@ def pinball_slope(quantiles: Tensor, targets: Tensor) -> Tensor:
     levels = torch.linspace(
         0.5 / count, 1 - 0.5 / count, count, dtype=quantiles.dtype, device=quantiles.device
     )
-    return below.view_as(quantiles).to(quantiles.dtype).mul_(1 / targets.shape[-1]).sub_(levels)
+    return torch.add(-levels, below.view_as(quantiles), alpha=1 / targets.shape[-1])

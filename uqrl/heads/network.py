@@ -11,7 +11,7 @@ from uqrl.core.rows import add_rows
 from uqrl.core.streams import Streams
 
 Initialiser = Callable[[Streams, int, int, int], tuple[Tensor, Tensor]]
-"""(streams, members, outputs, inputs) to weights `seeds x members x outputs x inputs` and biases."""
+"""(streams, members, outputs, inputs) to weights, `seeds x members x outputs x inputs`; biases."""
 
 
 def uniform(streams: Streams, members: int, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:

@@ -86,17 +86,16 @@ def of_evaluation(
         best = solve_source(source, measure) if source.model else None
     except TooLarge:
         best = None
-    if not measure.neutral:
-        overview.add("value", f"greedy policy: {measure}", best and best.value)
-    overview.add("mean", "greedy policy: mean return", best and best.mean)
-    if table["cost_probability"].any() or (source.model and source.model.cost.any()):
-        overview.add(
-            "fall_probability", "greedy policy: chance of a fall", best and best.fall_probability
-        )
-    if (table["cost_probability"] - table["fall_probability"] > 1e-9).any():
-        overview.add(
-            "cost_probability", "greedy policy: chance of any cost", best and best.cost_probability
-        )
+    costs, falls = table["cost_probability"], table["fall_probability"]
+    can_fall = source.model is not None and (source.model.cost * source.model.terminated).any()
+    for column, label, telling in [
+        ("value", str(measure), not measure.neutral),
+        ("mean", "mean return", True),
+        ("fall_probability", "chance of a fall", can_fall or falls.any()),
+        ("cost_probability", "chance of any cost", (costs > falls + 1e-9).any()),
+    ]:
+        if telling:
+            overview.add(column, f"greedy policy: {label}", getattr(best, column, None))
     if episodes := int(table["episodes"].max()):
         overview.notes.append(f"Greedy figures are from {episodes:,} episodes per seed.")
     elif best:

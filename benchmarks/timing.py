@@ -1,0 +1,52 @@
+"""Running contestants in fresh processes, and naming the machine."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+
+import cpuinfo
+import psutil
+
+
+@dataclass
+class Timing:
+    seconds: float
+    gibibytes: float
+    outputs: list[dict]
+
+
+def run_together(*commands: list[object], pin: bool = False) -> Timing:
+    """Start `python -m COMMAND` for each at once, and wait. `pin` gives each a core of its own."""
+    began, processes = time.perf_counter(), []
+    for core, command in zip(os.sched_getaffinity(0), commands, strict=False):
+        prefix = ["taskset", "-c", str(core)] if pin else []
+        arguments = [*prefix, sys.executable, "-m", *map(str, command)]
+        processes.append(subprocess.Popen(arguments, stdout=subprocess.PIPE))
+    outputs, peak = [], 0
+    for process in processes:
+        outputs.append(json.loads(process.stdout.read()))
+        peak += os.wait4(process.pid, 0)[2].ru_maxrss
+    return Timing(time.perf_counter() - began, peak / 2**20, outputs)
+
+
+def machine(*packages: str) -> str:
+    releases = ", ".join(f"{name} {version(name)}" for name in ("torch", *packages))
+    return (
+        f"{cpuinfo.get_cpu_info()['brand_raw']}, {psutil.cpu_count()} cores, "
+        f"Python {platform.python_version()}, {releases}"
+    )
+
+
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells: str) -> None:
+    row(*cells)
+    row(*["---"] * len(cells))
