@@ -10,8 +10,8 @@ from torch import Tensor
 from uqrl.agents.learner import Learner, Task, best_action
 from uqrl.agents.replay import Fields, Replay
 from uqrl.agents.settings import ReplaySettings
+from uqrl.core import graphs
 from uqrl.core.beliefs import Belief
-from uqrl.core.graphs import captured
 from uqrl.core.rows import add_rows, distinct_rows, read_rows
 from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams, by_step, step_numbers
@@ -102,7 +102,7 @@ class QLearner(Learner):
 
         self._gamma = torch.full_like(streams.keys, settings.gamma, dtype=torch.float32)
         self._merge_copies = (
-            self.device.type == "cpu"
+            not graphs.replays(self.device)
             and few_states
             and isinstance(self._target, Tensor)
             and shape.quantiles > 1
@@ -124,7 +124,7 @@ class QLearner(Learner):
         self._slope = torch.zeros(
             members.numel(), rows, shape.widths[-1], dtype=torch.float32, device=self.device
         )
-        self._update = captured(self.update, self.device)
+        self._update = graphs.captured(self.update, self.device)
 
     def state(self) -> dict[str, Tensor]:
         if not self.task.steps:

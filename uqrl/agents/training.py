@@ -73,6 +73,8 @@ def train(
     config = RunConfig(
         agent, chosen, parsed, schedule, source.recipe, source.spaces, source.solved_rule
     )
+    if folder:
+        config.to_json()  # fails now, with nothing written, if an option cannot be stored
     driver = Driver(config, source, target)
     code = None if source.recipe.name else env
     if not folder:

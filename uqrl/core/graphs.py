@@ -13,9 +13,14 @@ Stage = Callable[[Draws], tuple[Tensor, ...]]
 _WARM_UP_CALLS = 3
 
 
+def replays(device: torch.device) -> bool:
+    """Whether stages must be fit for a graph: on CUDA, and on `meta`, which checks them."""
+    return device.type != "cpu"
+
+
 def captured(stage: Stage, device: torch.device) -> Stage:
     """On CUDA, `stage` replayed from a graph; elsewhere, `stage` itself."""
-    return _Graph(stage) if device.type == "cuda" else stage
+    return _Graph(stage) if replays(device) and device.type != "meta" else stage
 
 
 class _Graph:

@@ -34,16 +34,24 @@ class Settings:
         return {field.name: get_args(hints[field.name]) for field in fields(cls)}
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any], kind: str) -> Self:
+    def from_options(
+        cls, options: Mapping[str, Any], kind: str, defaults: Mapping[str, Any] | None = None
+    ) -> Self:
         """Build from a user's keys, in any letter case. `kind` names a key in errors."""
         known = cls.describe()
         values = {}
         for key, value in options.items():
-            name = str(key).lower().replace("-", "_")
+            name = setting_name(key)
             if name not in known:
                 raise unknown(kind, key, known)
+            if name in values:
+                raise UqrlError(f"The {kind} {name} is given twice.")
             values[name] = value
-        return cls(**values)
+        return cls(**{**(defaults or {}), **values})
+
+
+def setting_name(key: object) -> str:
+    return str(key).lower().replace("-", "_")
 
 
 def _checked(name: str, value: Any, kind: Any, about: About) -> Any:

@@ -55,7 +55,7 @@ class Gridworld(World):
             ) from error
         except UqrlError as error:
             raise UqrlError(f"{path}: {error}") from None
-        return cls.from_options(asdict(world) | dict(options), "map key")
+        return cls.from_options(options, "map key", defaults=asdict(world))
 
     def to_toml(self) -> str:
         values = asdict(self)

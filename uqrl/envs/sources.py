@@ -16,6 +16,7 @@ from typing import Any
 import gymnasium
 
 from uqrl.core.errors import UqrlError
+from uqrl.core.settings import setting_name
 from uqrl.core.streams import Streams
 from uqrl.envs.batch import Batch
 from uqrl.envs.faces import WorldEnv
@@ -115,7 +116,8 @@ def reopen_source(
     recipe: Recipe, env: EnvLike | None = None, changes: Mapping[str, Any] | None = None
 ) -> Source:
     """A stored run's environment, or `env` in its place, with `changes` to its options."""
-    options = recipe.options | dict(changes or {})
+    spelling = setting_name if recipe.built_in else str
+    options = recipe.options | {spelling(key): value for key, value in (changes or {}).items()}
     if env is not None:
         return open_source(env, options if recipe.name in (None, env) else changes)
     if recipe.name is None:

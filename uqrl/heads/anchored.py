@@ -40,6 +40,7 @@ class AnchoredEnsemble(Ensemble):
         super().__init__(architecture, streams)
         self._pair = self._of_pair(self.network.parameters)
         self._anchors = [weights.clone() for weights in self._pair]
+        self._scratch = torch.empty_like(max(self._anchors, key=torch.numel)).view(-1)
         spreads = [anchor.flatten(1).std(dim=1, correction=0) for anchor in self._anchors]
         self._prior_variance = torch.stack(spreads).mean(dim=0).square().view(-1, 1, 1, 1)
 
@@ -53,11 +54,11 @@ class AnchoredEnsemble(Ensemble):
     def pull(self, gradients: list[Tensor], strength: Tensor) -> None:
         """Add the gradient of `strength` * |weights - initial|^2 / prior variance."""
         scale = 2 * strength / self._prior_variance
-        against = -scale
         for gradient, weights, anchor in zip(
             self._of_pair(gradients), self._pair, self._anchors, strict=True
         ):
-            gradient.addcmul_(weights, scale).addcmul_(anchor, against)
+            drift = self._scratch[: anchor.numel()].view_as(anchor)
+            gradient.addcmul_(torch.sub(weights, anchor, out=drift), scale)
 
     def _of_pair(self, stacked: list[Tensor]) -> list[Tensor]:
         return [tensor.unflatten(0, (self.seeds, 3))[:, 1:] for tensor in stacked]
