@@ -64,3 +64,20 @@ class UADQNSettings(ReplaySettings):
     beta: Annotated[float, About("epistemic sds of noise on the action values", 0)] = 2.0
     noise: Annotated[float, About("assumed sd of the data, which weights the anchors", 0)] = 1.0
     gain: Annotated[float, About("scale of the orthogonal initial weights", 1e-3)] = 3.0
+
+
+@dataclass(frozen=True)
+class SafeExplorerSettings(ReplaySettings):
+    """Those above `optimism` shape the networks; `gamma` and the rest serve finite worlds."""
+
+    members: Members = 4
+    quantiles: Quantiles = 16
+    prior_scale: PriorScale = 3.0
+    lookahead: Annotated[int, About("steps of reward in each target", 1, 100)] = 4
+    optimism: Annotated[
+        float, About("finite: what the unknown is worth, in largest returns seen", 0)
+    ] = 1.5
+    plan_every: Annotated[int, About("finite: steps between plans", 1)] = 10
+    sweeps: Annotated[int, About("finite: backups of every state per plan", 1, 10_000)] = 10
+    outcomes: Annotated[int, About("finite: outcomes kept per state and action", 2)] = 16
+    levels: Annotated[int, About("finite: levels of return needed, for cvar", 8)] = 128

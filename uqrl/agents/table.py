@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from uqrl.agents.settings import DQNRPSettings, DQNSettings, QRDQNSettings, UADQNSettings
+from uqrl.agents.settings import DQNRPSettings, DQNSettings, QRDQNSettings, SafeExplorerSettings, UADQNSettings
 from uqrl.core.errors import UqrlError
 from uqrl.core.registry import Registry
 from uqrl.core.risk import KINDS, Risk
@@ -40,6 +40,13 @@ class AgentRow:
 AGENTS = Registry(
     "agent",
     {
+        "safe-explorer": AgentRow(
+            "explores deeply and falls rarely; cvar is of the whole episode",
+            "uqrl.agents.safe_explorer:SafeExplorer",
+            SafeExplorerSettings,
+            risks=("mean", "mean-std", "cvar"),
+            episode_risks=("cvar",),
+        ),
         "dqn": AgentRow("deep Q-learning, epsilon-greedy", "uqrl.agents.dqn:DQN", DQNSettings),
         "qrdqn": AgentRow(
             "quantile regression DQN, acting on any risk",

@@ -41,6 +41,10 @@ class Streams:
         """Streams independent of these and of every other purpose's."""
         return Streams(_mix(self.keys ^ zlib.crc32(purpose.encode())))
 
+    def branch(self, numbers: Tensor) -> "Streams":
+        """For each learner, the stream that its number names."""
+        return Streams(_mix(_mix(numbers * _INCREMENT) ^ self.keys))
+
     def uniform(self, steps: range | Tensor | None, *shape: int) -> Tensor:
         """Doubles strictly between 0 and 1: `steps x learners x shape`.
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from uqrl.core.registry import Registry
 from uqrl.envs.deep_sea import DeepSea
+from uqrl.envs.generator import random_map
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World
 
@@ -48,6 +49,9 @@ ENVIRONMENTS = Registry(
             "a chain with one reward, which only deep exploration finds",
             partial(DeepSea.from_options, kind="deep-sea option"),
             "uqrl/DeepSea-v0",
+        ),
+        "random-map": EnvironmentRow(
+            "a solvable map drawn from rows, columns and map_seed", random_map, "uqrl/RandomMap-v0"
         ),
         "gridworld": EnvironmentRow(
             "your own map, from the option path or grid", _own_map, "uqrl/Gridworld-v0"

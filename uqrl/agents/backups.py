@@ -1,0 +1,69 @@
+"""Bellman backups through a drawn world.
+
+Tables of states are `seeds x states x levels`, and of pairs `seeds x actions x states x levels`.
+The levels are amounts of return still needed; a risk taken per step has just one.
+"""
+
+import torch
+from torch import Tensor
+
+from uqrl.core.rows import add_rows, read_rows
+from uqrl.heads.outcome_counts import DrawnWorld
+
+
+def levels_around(position: Tensor, levels: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The levels on either side of fractional positions, and the weight of the upper one."""
+    position = position.nan_to_num().clamp_(0, levels - 1)
+    lower = position.long()
+    return lower, (lower + 1).clamp_max_(levels - 1), position - lower
+
+
+class Backups:
+    """Expectations over one world's edges.
+
+    Args:
+        spacing: each seed's gap between levels, if there are several. Earning a reward lowers
+            what is needed, so an edge leads to another level as well as to another state.
+    """
+
+    def __init__(
+        self, world: DrawnWorld, gamma: float, levels: int = 1, spacing: Tensor | None = None
+    ) -> None:
+        self.world, self._discount = world, world.going_on * gamma
+        self._shape = (*world.unknown.shape[:3], levels)
+        self._around = None
+        if spacing is not None:
+            here = torch.arange(levels, device=spacing.device)
+            lower, upper, share = levels_around(here - world.reward / spacing[world.owner, None], levels)
+            first = world.following[:, None] * levels
+            self._around = (lower.add_(first).view(-1), upper.add_(first).view(-1), share)
+
+    def value(self, rewards: Tensor, values: Tensor, prior: Tensor) -> Tensor:
+        """Each pair's expected reward plus discounted value. Unseen outcomes are worth `prior`."""
+        seen = self._expect(torch.addcmul(rewards, self._discount, self._ahead(values)))
+        return seen.lerp_(prior, self.world.unknown)
+
+    def moments(self, means: Tensor, variances: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pair's mean and variance of the return, by the law of total variance.
+
+        Unseen outcomes move the mean but add no variance: ignorance is not risk.
+        """
+        world = self.world
+        targets = torch.addcmul(world.reward, self._discount, self._ahead(means))
+        mean = self._expect(targets)
+        between = targets.sub_(read_rows(mean.flatten(0, 2), world.pair)).square_()
+        within = torch.addcmul(world.noise, self._discount.square(), self._ahead(variances))
+        return mean.lerp_(prior, world.unknown), self._expect(between.add_(within))
+
+    def _ahead(self, table: Tensor) -> Tensor:
+        """A table of states, at the end of each edge."""
+        if self._around is None:
+            return read_rows(table.view(-1, 1), self.world.following)
+        lower, upper, share = self._around
+        low, high = (table.view(-1).index_select(0, i).view_as(share) for i in (lower, upper))
+        return low.lerp_(high, share)
+
+    def _expect(self, by_edge: Tensor) -> Tensor:
+        total = by_edge.new_zeros(self._shape)
+        add_rows(total.flatten(0, 2), self.world.pair, by_edge * self.world.chance)
+        return total
