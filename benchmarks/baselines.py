@@ -1,4 +1,4 @@
-"""What `safe-explorer` is measured against. Results are kept in runs/baselines, as they are slow."""
+"""What `safe-explorer` is measured against. These are slow, so runs/baselines keeps them."""
 
 import json
 from collections.abc import Callable

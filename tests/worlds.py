@@ -104,3 +104,30 @@ class OneStep(gymnasium.Env):
 
     def step(self, action):
         return 0, 1.0, self.terminates, not self.terminates, {}
+
+
+class CatchUp(gymnasium.Env):
+    """A coin pays 0 or 10; two steps later, take 2 for sure or gamble on 0 or 8.
+
+    For `cvar:0.5`, gamble when behind and not when ahead: returns 0, 8, 12, 12 give 4. A rule that
+    sees only what is to come never gambles, as the gamble's worse half is 0, and gets 2.
+    """
+
+    observation_space = spaces.Discrete(3)
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        heads = self.np_random.random() < 0.5
+        reward = (10 * heads, 0, 8 * heads if action else 2)[self.time]
+        self.time += 1
+        return min(self.time, 2), reward, self.time == 3, False, {}
+
+
+def as_vectors(make):
+    """The same environment, with one-hot observations."""
+    return lambda: gymnasium.wrappers.FlattenObservation(make())

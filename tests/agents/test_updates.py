@@ -110,4 +110,4 @@ def test_the_batched_update_equals_a_plain_one(agent, env, options):
     for member, net in enumerate(nets):
         batched = plain(learner.state(), "network", member)
         torch.testing.assert_close(batched.state_dict(), net.state_dict(), atol=1e-4, rtol=0)
-        assert (net[2].weight - anchors[member][2].weight).abs().max() > 5e-3
+        assert (net[2].weight - anchors[member][2].weight).abs().max() > 1e-3

@@ -87,7 +87,19 @@ class Agent:
     def _return_so_far(
         self, shape: tuple[int, ...], state: State | None, starts: Any, reward: Any
     ) -> NDArray[np.float64]:
-        return np.zeros(shape)
+        if self.risk_scope != "episode" or state is None:
+            return np.zeros(shape)
+        going_on = ~np.asarray(False if starts is None else starts, dtype=bool)
+        if reward is None and going_on.any():
+            raise UqrlError(
+                f"This agent's {self.risk} is of the whole episode, so predict needs the last "
+                "step's reward=. For a caller that cannot pass it, such as evaluate_policy, use "
+                "uqrl.agents.RewardRelay."
+            )
+        so_far = state[0] + np.asarray(0 if reward is None else reward, dtype=float)
+        if not np.isfinite(so_far).all():
+            raise UqrlError(f"The reward must be finite, not {reward}.")
+        return np.where(going_on, so_far, 0).reshape(shape)
 
 
 def _with_rows(holder: Holder, shape: tuple[int, ...]) -> Holder:

@@ -34,7 +34,9 @@ class Backups:
         self._around = None
         if spacing is not None:
             here = torch.arange(levels, device=spacing.device)
-            lower, upper, share = levels_around(here - world.reward / spacing[world.owner, None], levels)
+            lower, upper, share = levels_around(
+                here - world.reward / spacing[world.owner, None], levels
+            )
             first = world.following[:, None] * levels
             self._around = (lower.add_(first).view(-1), upper.add_(first).view(-1), share)
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from uqrl.agents.learner import best_action
 from uqrl.agents.q_learning import QLearner
+from uqrl.agents.replay import Transitions
 from uqrl.agents.settings import DQNSettings
 from uqrl.core.streams import Draws, step_numbers
 from uqrl.heads.losses import huber_slope
@@ -15,7 +16,7 @@ class DQN(QLearner):
 
     settings: DQNSettings
 
-    def slope(self, predicted: Tensor, targets: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    def slope(self, predicted: Tensor, targets: Tensor, batch: Transitions) -> Tensor:
         return huber_slope(predicted, targets)
 
     def plan(self, steps: range) -> Draws:
@@ -28,5 +29,5 @@ class DQN(QLearner):
         }
 
     def act(self, observation: Tensor, mask: Tensor | None, draws: Draws) -> Tensor:
-        _, scores = self.judge(self.values(observation))
+        _, scores = self.judge(self.values(observation), {})
         return best_action(torch.where(draws["explore"], draws["whims"], scores.squeeze(1)), mask)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from uqrl.agents.learner import Task, best_action
 from uqrl.agents.q_learning import QLearner
-from uqrl.agents.replay import Fields
+from uqrl.agents.replay import Fields, Transitions
 from uqrl.agents.settings import DQNRPSettings
 from uqrl.core.streams import Draws, Streams
 from uqrl.envs.batch import Step
@@ -41,7 +41,7 @@ class DQNRP(QLearner):
     def state(self) -> dict[str, Tensor]:
         return super().state() | {"leader": self._leader}
 
-    def slope(self, predicted: Tensor, targets: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    def slope(self, predicted: Tensor, targets: Tensor, batch: Transitions) -> Tensor:
         return squared_slope(predicted, targets).mul_(batch["shared_with"][..., None])
 
     def plan(self, steps: range) -> Draws:
@@ -55,7 +55,9 @@ class DQNRP(QLearner):
         values = self.values(observation).take_along_dim(self._leader[:, None, None, None], dim=1)
         return best_action(values.view(self.seeds, -1), mask)
 
-    def transition(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> Draws:
+    def transition(
+        self, observation: Tensor, action: Tensor, step: Step, draws: Draws
+    ) -> Transitions:
         plain = super().transition(observation, action, step, draws)
         return plain | {"shared_with": draws["shared_with"]}
 

@@ -19,6 +19,6 @@ def utility(surplus: Tensor, risk: Risk) -> Tensor:
 
 
 def best_threshold(thresholds: Tensor, utilities: Tensor, risk: Risk) -> Tensor:
-    """The threshold with the best CVaR, given the expected utility of each; `seeds x thresholds`."""
+    """The threshold with the best CVaR, from expected utilities, `seeds x thresholds`."""
     worth = thresholds * (1 + _MEAN_WEIGHT) + utilities / risk.level
     return thresholds.gather(1, worth.argmax(dim=1, keepdim=True)).squeeze(1)

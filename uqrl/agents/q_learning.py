@@ -7,9 +7,10 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from uqrl.agents.learner import Learner, Task, best_action
-from uqrl.agents.replay import Fields, Replay
+from uqrl.agents.learner import Learner, Task
+from uqrl.agents.replay import Fields, Replay, Transitions
 from uqrl.agents.settings import ReplaySettings
+from uqrl.agents.targets import TargetNetwork, TargetTable
 from uqrl.core import graphs
 from uqrl.core.beliefs import Belief
 from uqrl.core.rows import add_rows, distinct_rows, read_rows
@@ -18,7 +19,6 @@ from uqrl.core.streams import Draws, Streams, by_step, step_numbers
 from uqrl.envs.batch import Step
 from uqrl.heads.adam import Adam
 from uqrl.heads.ensemble import Architecture, Ensemble
-from uqrl.heads.network import StackedNetwork
 
 _LARGEST_SANE_WEIGHT = 1e6
 _FLUSH_EVERY = 100
@@ -42,10 +42,10 @@ class QLearner(Learner):
         return Architecture(spaces.inputs, spaces.finite, spaces.actions, task.settings.hidden)
 
     @abstractmethod
-    def slope(self, predicted: Tensor, targets: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    def slope(self, predicted: Tensor, targets: Tensor, batch: Transitions) -> Tensor:
         """The derivative of each row's loss. Both are `rows x members x quantiles`."""
 
-    def judge(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def judge(self, values: Tensor, batch: Transitions) -> tuple[Tensor, Tensor]:
         """From the target's predictions, those to bootstrap from and their actions' scores."""
         return values, values.mean(dim=-1) if values.shape[-1] > 1 else values.squeeze(-1)
 
@@ -94,17 +94,15 @@ class QLearner(Learner):
         self._by_state = self._table and self.head.split(self._table[-1]).flatten(0, 2)
         rows_per_copy = settings.batch_size * settings.updates * settings.target_every
         worth_a_table = shape.finite and shape.inputs * settings.train_every <= rows_per_copy
-        self._target: StackedNetwork | Tensor
-        if worth_a_table and not task.spaces.masked:
-            self._target = self._bootstrap(self.head.predict(None), None).contiguous()
-        else:
-            self._target = StackedNetwork([t.clone() for t in self.head.network.parameters])
+        target = TargetTable if worth_a_table and not task.spaces.masked else TargetNetwork
+        self._target = target(self.head, self.judge)
 
         self._gamma = torch.full_like(streams.keys, settings.gamma, dtype=torch.float32)
+        self._weight = self._gamma.new_full((), 1 / settings.batch_size)
         self._merge_copies = (
             not graphs.replays(self.device)
             and few_states
-            and isinstance(self._target, Tensor)
+            and target is TargetTable
             and shape.quantiles > 1
             and self.fields(task) == QLearner.fields(task)  # else equal steps can differ
             and self.seeds * 2 * shape.outputs * shape.inputs**2 < 2**31  # the key's upper half
@@ -129,13 +127,11 @@ class QLearner(Learner):
     def state(self) -> dict[str, Tensor]:
         if not self.task.steps:
             return sections(head=self.head.state())
-        by_seed, target = self.head.by_seed, self._target
+        by_seed = self.head.by_seed
         return sections(
             head=self.head.state(),
             adam=by_seed("mean", self.adam.means) | by_seed("square", self.adam.squares),
-            target={"table": target}
-            if isinstance(target, Tensor)
-            else by_seed("network", target.parameters),
+            target=self._target.state(),
             memory=self.replay.columns,
         )
 
@@ -163,9 +159,11 @@ class QLearner(Learner):
 
     def plan(self, steps: range) -> Draws:
         self._plan_updates(steps)
-        return {"slots": self.replay.slots(steps)}
+        return {"slots": self.replay.slots(step_numbers(steps, self.device))}
 
-    def transition(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> Draws:
+    def transition(
+        self, observation: Tensor, action: Tensor, step: Step, draws: Draws
+    ) -> Transitions:
         """The values of `fields` for one step."""
         transition = {
             "observation": observation,
@@ -184,19 +182,14 @@ class QLearner(Learner):
         for draws in self._updates.get(step, ()):
             self._update(draws)
         if taken % settings.target_every == 0:
-            self._copy_to_target()
+            self._target.catch_up()
         if taken % _FLUSH_EVERY == 0:
             self.adam.flush()
 
     def update(self, draws: Draws) -> tuple[()]:
         """One gradient step for every seed, on the replay rows in `draws`."""
         shape = self.head.architecture
-        batch = self.replay.sample(draws["rows"]) | self._offsets
-        weight: float | Tensor = 1 / self.settings.batch_size
-        if self._merge_copies:
-            keep, copies = distinct_rows(self._identity(batch))
-            batch = {name: values.index_select(0, keep) for name, values in batch.items()}
-            weight = copies.float().mul_(weight).view(-1, 1, 1)
+        batch = self.sample(draws)
         if self._table is None:
             inputs = self.head.share(batch["observation"].unflatten(0, (self.seeds, -1)))
             activations, pair = self.head.forward(inputs), batch["action"]
@@ -206,32 +199,29 @@ class QLearner(Learner):
         taken = (batch["first_pair"] + pair.unsqueeze(1)).view(-1)
         predicted = read_rows(activations[-1].view(-1, shape.quantiles), taken)
 
-        slope = self.slope(predicted.view(len(pair), shape.members, -1), self.targets(batch), batch)
-        add_rows(self._slope.zero_().view(-1, shape.quantiles), taken, slope.mul_(weight))
+        targets = torch.addcmul(
+            batch["reward"].view(-1, 1, 1),
+            batch["discount"].view(-1, 1, 1),
+            self._target.ahead(batch),
+        )
+        slope = self.slope(predicted.view(len(pair), shape.members, -1), targets, batch)
+        add_rows(self._slope.zero_().view(-1, shape.quantiles), taken, slope.mul_(batch["weight"]))
         self.head.network.backward(inputs, activations, self._slope, out=self.adam.gradients)
         self.regularise(draws)
         self.adam.step(draws["count"])
         self.refresh()
         return ()
 
-    def targets(self, batch: dict[str, Tensor]) -> Tensor:
-        """Reward plus discounted value, `rows x members x quantiles`, ascending."""
-        if isinstance(self._target, Tensor):
-            *_, members, quantiles = self._target.shape
-            table = self._target.view(-1, members * quantiles)
-            ahead = read_rows(table, batch["following"] + batch["first_state"])
-        else:
-            following, mask = (
-                batch[name].unflatten(0, (self.seeds, -1)) if name in batch else None
-                for name in ("following", "mask")
-            )
-            ahead = self._bootstrap(self.head.predict(following, self._target), mask)
-            *_, members, quantiles = ahead.shape
-            ahead = ahead.reshape(-1, members * quantiles).contiguous()
-        ahead = torch.addcmul(batch["reward"].unsqueeze(1), batch["discount"].unsqueeze(1), ahead)
-        return ahead.view(-1, members, quantiles)
+    def sample(self, draws: Draws) -> Transitions:
+        """All seeds' batches, end to end, with each row's offsets and its weight in the loss."""
+        batch = self.replay.sample(draws["rows"]) | self._offsets
+        if not self._merge_copies:
+            return batch | {"weight": self._weight}
+        keep, copies = distinct_rows(self._identity(batch))
+        batch = {name: values.index_select(0, keep) for name, values in batch.items()}
+        return batch | {"weight": copies.view(-1, 1, 1) * self._weight}
 
-    def _identity(self, batch: dict[str, Tensor]) -> Tensor:
+    def _identity(self, batch: Transitions) -> Tensor:
         """A number that two rows share only if they are the same transition of the same seed."""
         shape = self.head.architecture
         key = torch.add(
@@ -240,21 +230,6 @@ class QLearner(Learner):
         key = torch.add(batch["action"], key, alpha=shape.outputs)
         key = torch.add(batch["discount"] > 0, key, alpha=2)
         return torch.add(batch["reward"].view(torch.int32), key, alpha=2**32)
-
-    def _bootstrap(self, values: Tensor, mask: Tensor | None) -> Tensor:
-        """The best action's sorted quantiles, `seeds x rows x members x quantiles`."""
-        values, scores = self.judge(values)
-        if values.shape[-1] == 1 and mask is None:
-            return scores.amax(dim=-1, keepdim=True).transpose(1, 2)
-        best = best_action(scores, None if mask is None else mask[:, None])
-        chosen = values.take_along_dim(best[..., None, None], dim=3).squeeze(3)
-        return chosen.sort(dim=-1).values.transpose(1, 2)
-
-    def _copy_to_target(self) -> None:
-        if isinstance(self._target, Tensor):
-            self._target.copy_(self._bootstrap(self.head.predict(None), None))
-        else:
-            torch._foreach_copy_(self._target.parameters, self.head.network.parameters)
 
     def _plan_updates(self, steps: range) -> None:
         """For each step that ends in a round of updates, the draws of each update."""

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from uqrl.agents.dqn import DQN
 from uqrl.agents.learner import Task
+from uqrl.agents.replay import Transitions
 from uqrl.core.distributions import Atoms
 from uqrl.heads.ensemble import Architecture
 from uqrl.heads.losses import pinball_slope
@@ -18,8 +19,8 @@ class QRDQN(DQN):
     def architecture(cls, task: Task) -> Architecture:
         return replace(super().architecture(task), quantiles=task.settings.quantiles)
 
-    def slope(self, predicted: Tensor, targets: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    def slope(self, predicted: Tensor, targets: Tensor, batch: Transitions) -> Tensor:
         return pinball_slope(predicted, targets)
 
-    def judge(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def judge(self, values: Tensor, batch: Transitions) -> tuple[Tensor, Tensor]:
         return values, self.task.risk.of(Atoms(values))

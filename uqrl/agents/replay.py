@@ -5,10 +5,13 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from uqrl.core.streams import Streams, step_numbers
+from uqrl.core.streams import Streams
 
 Fields = Mapping[str, tuple[tuple[int, ...], torch.dtype]]
 """Each field's shape and type, for one transition of one seed."""
+
+Transitions = dict[str, Tensor]
+"""Each field's values, a row per transition."""
 
 
 class Replay:
@@ -23,19 +26,18 @@ class Replay:
         self._flat = {name: column.flatten(0, 1) for name, column in self.columns.items()}
         self._first_rows = torch.arange(len(streams), device=streams.device) * capacity
 
-    def slots(self, steps: range) -> Tensor:
-        """The rows where `steps` are stored, `steps x seeds`."""
-        slots = step_numbers(steps, self._streams.device) % self._capacity
-        return slots[:, None] + self._first_rows
+    def slots(self, steps: Tensor) -> Tensor:
+        """The rows where `steps` are stored, with seeds as a new last axis."""
+        return (steps % self._capacity)[..., None] + self._first_rows
 
     def choose(self, updates: Tensor, stored: Tensor, size: int) -> Tensor:
         """For each numbered update, rows among the first `stored`: `updates x seeds * size`."""
         slots = self._streams.integers(updates, stored, size)
         return slots.add_(self._first_rows[:, None]).flatten(1)
 
-    def store(self, slots: Tensor, transition: Mapping[str, Tensor]) -> None:
+    def store(self, slots: Tensor, transition: Transitions) -> None:
         for name, value in transition.items():
             self._flat[name].index_copy_(0, slots, value)
 
-    def sample(self, rows: Tensor) -> dict[str, Tensor]:
+    def sample(self, rows: Tensor) -> Transitions:
         return {name: column.index_select(0, rows) for name, column in self._flat.items()}

@@ -17,13 +17,13 @@ class RewardScale:
     Attributes:
         streaks: the most that has been gained, and lost, over any run of steps up to now.
         recent: the largest streak of either kind in recent episodes.
-        best: the largest gain ever.
+        records: the largest streak of each kind ever.
         unit: the smallest size of a reward that is not zero; zero until there is one.
     """
 
     streaks: Tensor
     recent: Tensor
-    best: Tensor
+    records: Tensor
     unit: Tensor
 
     def update(self, step: Step, gamma: float) -> None:
@@ -31,12 +31,20 @@ class RewardScale:
         self.streaks.mul_(gamma).add_(torch.stack([reward, -reward], dim=1)).relu_()
         faded = torch.where(step.done, self.recent * _FADE, self.recent)
         torch.maximum(faded, self.streaks.amax(dim=1), out=self.recent)
-        torch.maximum(self.best, self.streaks[:, 0], out=self.best)
+        torch.maximum(self.records, self.streaks, out=self.records)
         # A discounted value looks past truncation, so a discounted streak runs on through it.
         self.streaks.masked_fill_((step.done if gamma == 1 else step.terminated)[:, None], 0)
         size = reward.abs()
         smaller = (size > 0) & ((size < self.unit) | (self.unit == 0))
         torch.where(smaller, size, self.unit, out=self.unit)
+
+    @property
+    def best(self) -> Tensor:
+        return self.records[:, 0]
+
+    @property
+    def extreme(self) -> Tensor:
+        return self.records.amax(dim=1) + (self.unit == 0)
 
     @property
     def reach(self) -> Tensor:

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.learner import Learner, Task, best_action
+from uqrl.agents.reward_scale import RewardScale
+from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams
 from uqrl.envs.batch import Step
 from uqrl.envs.spaces import Spaces
@@ -42,6 +44,8 @@ class SafeExplorer(Learner):
     def __init__(self, task: Task, streams: Streams) -> None:
         super().__init__(task, streams)
         self.whole_episode = self.over_episode(task)
+        self.discount: float = task.settings.gamma
+        self.scale = RewardScale(self.zeros(2), self.zeros(), self.zeros(2), self.zeros())
         self.so_far, self.threshold = (self.zeros() for _ in range(2))
         self.lead, self.age = (torch.zeros_like(streams.keys) for _ in range(2))
 
@@ -58,6 +62,7 @@ class SafeExplorer(Learner):
 
     def observe(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> None:
         self.remember(observation, action, step, draws)
+        self.scale.update(step, self.discount)
         self.so_far.add_(step.reward).masked_fill_(step.done, 0)
         self.age.add_(1).masked_fill_(step.done, 0)
         self.lead.add_(self.age % _LONGEST_LEAD == 0)
@@ -67,7 +72,8 @@ class SafeExplorer(Learner):
         self.age.zero_()
 
     def episode_state(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in ("so_far", "threshold", "lead", "age")}
+        episode = {name: getattr(self, name) for name in ("so_far", "threshold", "lead", "age")}
+        return sections(episode=episode, scale=vars(self.scale))
 
     def zeros(self, *shape: int) -> Tensor:
         return torch.zeros(self.seeds, *shape, dtype=torch.float32, device=self.device)

@@ -9,7 +9,6 @@ from torch import Tensor
 from uqrl.agents.backups import Backups, levels_around
 from uqrl.agents.episode_risk import best_threshold, utility
 from uqrl.agents.learner import Task
-from uqrl.agents.reward_scale import RewardScale
 from uqrl.agents.safe_explorer import SafeExplorer
 from uqrl.agents.settings import SafeExplorerSettings
 from uqrl.core import graphs
@@ -20,8 +19,7 @@ from uqrl.core.streams import Draws, Streams
 from uqrl.envs.batch import Step
 from uqrl.heads.outcome_counts import DrawnWorld, OutcomeCounts
 
-import os
-SHRINK=float(os.environ.get("SHRINK",0.0))
+_UNTRIED = 5
 _BELIEF_DRAWS = 32
 _MOST_SWEEPS = 2000
 # Undiscounted, a loop that pays nothing would keep any value for ever. So each step costs at
@@ -53,25 +51,27 @@ class TableExplorer(SafeExplorer):
         super().__init__(task, streams)
         self.settings: SafeExplorerSettings = task.settings
         self._levels = self.settings.levels if self.whole_episode else 1
-        self._gamma = 1.0 if self.whole_episode else self.settings.gamma
+        if self.whole_episode:
+            self.discount = 1.0
         actions, states = task.spaces.actions, task.spaces.inputs
         shape = (self.seeds, actions, states, self.settings.outcomes)
         self.counts = OutcomeCounts.empty(shape, self.device)
-        self._scale = RewardScale(self.zeros(2), self.zeros(), self.zeros(), self.zeros())
         self._starts = self.zeros(states)
         self._barred = self.zeros(actions, states, 1)  # minus infinity where an action is illegal
         self._values, self._variances = (self.zeros(states, self._levels) for _ in range(2))
-        self._leader = Plan(self.zeros(actions, states, self._levels), self.zeros() + 1, self.threshold)
+        self._leader = Plan(
+            self.zeros(actions, states, self._levels), self.zeros() + 1, self.threshold
+        )
         self._seed = torch.arange(self.seeds, device=self.device)
         self._replan = graphs.captured(self.replan, self.device)
         self.refresh()
 
     def state(self) -> dict[str, Tensor]:
-        tables = {name: getattr(self, f"_{name}") for name in ("starts", "barred", "values", "variances")}
-        return sections(
-            episode=self.episode_state(),
+        tables = {
+            name: getattr(self, f"_{name}") for name in ("starts", "barred", "values", "variances")
+        }
+        return self.episode_state() | sections(
             counts=vars(self.counts),
-            scale=vars(self._scale),
             leader=tables | {"scores": self._leader.scores, "spacing": self._leader.spacing},
         )
 
@@ -87,7 +87,9 @@ class TableExplorer(SafeExplorer):
 
     def leaders_scores(self, observation: Tensor, needed: Tensor) -> Tensor:
         leader = self._leader
-        return self._read(leader.scores, leader.spacing, observation[:, None], needed[:, None])[:, 0]
+        return self._read(leader.scores, leader.spacing, observation[:, None], needed[:, None])[
+            :, 0
+        ]
 
     def act(self, observation: Tensor, mask: Tensor | None, draws: Draws) -> Tensor:
         self._bar(observation, mask)
@@ -98,7 +100,6 @@ class TableExplorer(SafeExplorer):
         pair = (seed * actions + action) * states + observation
         successor = step.following.masked_fill(step.terminated, -1)
         first = self.counts.add(pair, successor, step.reward.float(), draws["takeover"])
-        self._scale.update(step, self._gamma)
         self._starts.scatter_add_(1, observation[:, None], (self.age == 0).float()[:, None])
         if step.mask is not None:
             self._bar(step.following, step.mask, unless=step.done)
@@ -117,12 +118,9 @@ class TableExplorer(SafeExplorer):
     def replan(self, draws: Draws) -> tuple[()]:
         """Draw the leader's world, and back its values up from where the last leader left them."""
         streams = self.streams.fork("leader").branch(draws["lead"])
-        ceiling = self.settings.optimism * self._scale.reach.view(-1, 1, 1, 1)
-        ties = streams.fork("ties").uniform(None, *self._barred.shape[1:]).float()
-        spacing = self._scale.spacing(self._levels)
-        sweep = self._sweeper(self.counts.draw(streams), ceiling * (1 + 1e-3 * ties), spacing)
+        world, spacing = self.counts.draw(streams), self.scale.spacing(self._levels)
+        sweep = self._sweeper(world, self._optimistic_prior(world, streams), spacing)
         values, variances = self._values, self._variances
-        values = values - SHRINK*values.abs()
         if self.whole_episode:  # the levels may have been respaced
             lower, upper, share = (
                 part[:, None].expand_as(values)
@@ -155,15 +153,31 @@ class TableExplorer(SafeExplorer):
         means, variances = (x.movedim(1, 0)[..., None] for x in (means, variances))
         return Belief(GaussianMixture(means, variances=variances))
 
+    def _optimistic_prior(self, world: DrawnWorld, streams: Streams) -> Tensor:
+        """What the leader takes each pair's unseen outcomes to be worth."""
+        scale = self.scale
+        # A pair that was never tried is worth any journey made so far, even after discounting.
+        untried = _UNTRIED * scale.extreme
+        # Until something has paid, the size of the prize is unknown, so leaders differ widely.
+        boldness = torch.where(scale.best > 0, 1, 1 / streams.fork("prize").uniform(None).float())
+        tried = torch.minimum(scale.reach * boldness, untried)
+        ties = (
+            streams.fork("ties").uniform(None, *self._barred.shape[1:]).float().mul_(1e-5).add_(1)
+        )
+        worth = torch.where(world.unknown == 1, untried.view(-1, 1, 1, 1), tried.view(-1, 1, 1, 1))
+        return worth.mul_(ties).mul_(self.settings.optimism)
+
     def _sweeper(self, world: DrawnWorld, prior: Tensor, spacing: Tensor) -> Sweep:
         """One round of backups under the risk, where an unseen outcome returns `prior`."""
         risk, rewards = self.task.risk, world.reward
-        backups = Backups(world, self._gamma, self._levels, spacing if self.whole_episode else None)
+        backups = Backups(
+            world, self.discount, self._levels, spacing if self.whole_episode else None
+        )
         if self.whole_episode:
             # Pay each step the change that it makes in the utility of stopping there.
             needs = self._needs(spacing)
             stopping = utility(-needs, risk)
-            least = _LEAST_STEP_COST * (self._scale.best + self._scale.reach / 10)[world.owner, None]
+            least = _LEAST_STEP_COST * (self.scale.best + self.scale.reach / 10)[world.owner, None]
             toll = risk.level * (least + rewards.clamp_max(0)).relu()
             rewards = utility(rewards - needs[world.owner], risk) - stopping[world.owner] - toll
             prior = utility(prior - needs[:, None, None], risk) - stopping[:, None, None]
@@ -185,9 +199,9 @@ class TableExplorer(SafeExplorer):
 
     def _greedy_plan(self) -> Plan:
         if self._greedy is None:
-            spacing, floor = self._scale.spacing(self._levels), -self._scale.reach.view(-1, 1, 1, 1)
+            spacing, floor = self.scale.spacing(self._levels), -self.scale.reach.view(-1, 1, 1, 1)
             sweep = self._sweeper(self.counts.draw(None), floor, spacing)
-            scores, values, _ = _settled(sweep, torch.zeros_like(self._values), self._scale.reach)
+            scores, values, _ = _settled(sweep, torch.zeros_like(self._values), self.scale.reach)
             self._greedy = Plan(scores, spacing, self._threshold(values, spacing))
         return self._greedy
 
@@ -196,12 +210,16 @@ class TableExplorer(SafeExplorer):
         scores, spacing, _ = self._greedy_plan()
         policy = (scores + self._barred).argmax(dim=1, keepdim=True)
         policy, spacing, reach = (
-            x.repeat_interleave(_BELIEF_DRAWS, dim=0) for x in (policy, spacing, self._scale.reach)
+            x.repeat_interleave(_BELIEF_DRAWS, dim=0) for x in (policy, spacing, self.scale.reach)
         )
         streams = Streams(Streams.start(0, _BELIEF_DRAWS, self.device).keys.repeat(self.seeds))
         world = self.counts.repeated(_BELIEF_DRAWS).draw(streams)
-        prior = streams.fork("prior").normal(None, *self._barred.shape[1:]) * reach.view(-1, 1, 1, 1)
-        backups = Backups(world, self._gamma, self._levels, spacing if self.whole_episode else None)
+        prior = streams.fork("prior").normal(None, *self._barred.shape[1:]) * reach.view(
+            -1, 1, 1, 1
+        )
+        backups = Backups(
+            world, self.discount, self._levels, spacing if self.whole_episode else None
+        )
 
         def sweep(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             means, variances = backups.moments(values, variances, prior)
@@ -212,7 +230,9 @@ class TableExplorer(SafeExplorer):
 
     def _needs(self, spacing: Tensor) -> Tensor:
         """The return still needed at each level, `seeds x levels`."""
-        return (torch.arange(self._levels, device=self.device) - self._levels // 2) * spacing[:, None]
+        return (torch.arange(self._levels, device=self.device) - self._levels // 2) * spacing[
+            :, None
+        ]
 
     def _around(self, needed: Tensor, spacing: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return levels_around(needed / spacing[:, None] + self._levels // 2, self._levels)
@@ -241,7 +261,9 @@ class TableExplorer(SafeExplorer):
             index = state.view(-1, 1, 1, 1).expand(-1, mask.shape[1], 1, 1)
             barred = mask.float().log()[..., None, None]
             if unless is not None:
-                barred = torch.where(unless.view(-1, 1, 1, 1), self._barred.gather(2, index), barred)
+                barred = torch.where(
+                    unless.view(-1, 1, 1, 1), self._barred.gather(2, index), barred
+                )
             self._barred.scatter_(2, index, barred)
 
 

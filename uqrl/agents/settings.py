@@ -15,6 +15,7 @@ TrainEvery = Annotated[int, About("steps between rounds of updates", 1)]
 Updates = Annotated[int, About("updates per round", 1, 10_000)]
 Quantiles = Annotated[int, About("quantiles of the return per action", 1)]
 Members = Annotated[int, About("members of the ensemble", 1)]
+Gain = Annotated[float, About("scale of the orthogonal initial weights", 1e-3)]
 PriorScale = Annotated[float, About("weight of each member's frozen random network", 0)]
 
 
@@ -63,20 +64,23 @@ class UADQNSettings(ReplaySettings):
     quantiles: Quantiles = 50
     beta: Annotated[float, About("epistemic sds of noise on the action values", 0)] = 2.0
     noise: Annotated[float, About("assumed sd of the data, which weights the anchors", 0)] = 1.0
-    gain: Annotated[float, About("scale of the orthogonal initial weights", 1e-3)] = 3.0
+    gain: Gain = 3.0
 
 
 @dataclass(frozen=True)
 class SafeExplorerSettings(ReplaySettings):
-    """Those above `optimism` shape the networks; `gamma` and the rest serve finite worlds."""
+    """A finite world uses only `gamma`, `optimism` and the settings marked finite."""
 
+    learning_rate: LearningRate = 2e-3
+    warmup: Warmup = 64
+    train_every: TrainEvery = 2
+    target_every: TargetEvery = 25
     members: Members = 4
     quantiles: Quantiles = 16
-    prior_scale: PriorScale = 3.0
-    lookahead: Annotated[int, About("steps of reward in each target", 1, 100)] = 4
-    optimism: Annotated[
-        float, About("finite: what the unknown is worth, in largest returns seen", 0)
-    ] = 1.5
+    prior_scale: PriorScale = 1.0
+    gain: Gain = 3.0
+    lookahead: Annotated[int, About("most steps of reward in a target", 1, 100)] = 8
+    optimism: Annotated[float, About("worth of the unknown, in largest recent returns", 0)] = 1.5
     plan_every: Annotated[int, About("finite: steps between plans", 1)] = 10
     sweeps: Annotated[int, About("finite: backups of every state per plan", 1, 10_000)] = 10
     outcomes: Annotated[int, About("finite: outcomes kept per state and action", 2)] = 16

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from uqrl.agents.settings import DQNRPSettings, DQNSettings, QRDQNSettings, SafeExplorerSettings, UADQNSettings
+from uqrl.agents.settings import (
+    DQNRPSettings,
+    DQNSettings,
+    QRDQNSettings,
+    SafeExplorerSettings,
+    UADQNSettings,
+)
 from uqrl.core.errors import UqrlError
 from uqrl.core.registry import Registry
 from uqrl.core.risk import KINDS, Risk

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from uqrl.agents.learner import Task, best_action
 from uqrl.agents.q_learning import QLearner
+from uqrl.agents.replay import Transitions
 from uqrl.agents.settings import UADQNSettings
 from uqrl.core.beliefs import Belief
 from uqrl.core.streams import Draws
@@ -31,11 +32,11 @@ class UADQN(QLearner):
             initialiser=orthogonal(task.settings.gain),
         )
 
-    def judge(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def judge(self, values: Tensor, batch: Transitions) -> tuple[Tensor, Tensor]:
         """All three networks fit the critic's target, whose action has the best mean."""
-        return super().judge(values[:, :1])
+        return super().judge(values[:, :1], batch)
 
-    def slope(self, predicted: Tensor, targets: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    def slope(self, predicted: Tensor, targets: Tensor, batch: Transitions) -> Tensor:
         return pinball_slope(predicted, targets)
 
     def regularise(self, draws: Draws) -> None:

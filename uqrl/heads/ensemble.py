@@ -1,6 +1,7 @@
 """The head that every agent shares: an ensemble of critics, with or without randomized priors."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from torch import Tensor
@@ -19,7 +20,8 @@ class Architecture:
         inputs: the number of features, or of states if `finite`.
         quantiles: numbers predicted per output; with 1, the head predicts a mean.
         prior_scale: the weight of a frozen random network added to each member (Osband,
-            Aslanides and Cassirer 2018). It keeps members apart where there is no data.
+            Aslanides and Cassirer 2018). It keeps members apart where there is no data. It moves
+            all of an output's quantiles together, so that ignorance does not look like risk.
     """
 
     inputs: int
@@ -51,12 +53,13 @@ class Ensemble:
     def __init__(self, architecture: Architecture, streams: Streams) -> None:
         self.architecture = architecture
         self.seeds = len(streams)
-        shape = (architecture.members, architecture.widths, architecture.initialiser)
-        self.network = StackedNetwork.draw(streams.fork("network"), *shape)
+        members, widths = architecture.members, architecture.widths
+        draw = partial(StackedNetwork.draw, initialiser=architecture.initialiser)
+        self.network = draw(streams.fork("network"), members, widths)
         self._prior = None
         self._prior_table = None
         if architecture.prior_scale:
-            self._prior = StackedNetwork.draw(streams.fork("prior"), *shape)
+            self._prior = draw(streams.fork("prior"), members, (*widths[:-1], architecture.outputs))
             if architecture.finite:  # a frozen network over finite inputs is a table
                 self._prior_table = self._prior.forward(None)[-1]
                 self._prior = None
@@ -98,7 +101,8 @@ class Ensemble:
         """The network's activations, with the prior added to the last."""
         activations = (network or self.network).forward(shared, out)
         if scale := self.architecture.prior_scale:
-            activations[-1].add_(self._prior_outputs(shared), alpha=scale)
+            prior = self._prior_outputs(shared)
+            activations[-1].view(*prior.shape, -1).add_(prior[..., None], alpha=scale)
         return activations
 
     def split(self, outputs: Tensor) -> Tensor:

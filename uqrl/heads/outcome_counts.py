@@ -78,7 +78,9 @@ class OutcomeCounts:
         joins = known & ((gap == 0) | (used.sum(dim=1) >= slots // 2))
         slot = torch.where(joins, nearest, counts.argmin(dim=1)).add_(pair, alpha=slots)
 
-        tables = [table.view(-1) for table in (self.count, self.successor, self.reward, self.spread)]
+        tables = [
+            table.view(-1) for table in (self.count, self.successor, self.reward, self.spread)
+        ]
         count, old_successor, mean, spread = (table.index_select(0, slot) for table in tables)
         count, error = count + 1, reward - mean
         takes_over = ~joins & (chance * count < 1)
@@ -89,7 +91,9 @@ class OutcomeCounts:
             table.index_copy_(0, slot, values)
 
         repeat = tries > 0
-        self.novelty.add_(torch.stack([repeat & ~joins, repeat.float() / tries.clamp_min(1)], dim=1))
+        self.novelty.add_(
+            torch.stack([repeat & ~joins, repeat.float() / tries.clamp_min(1)], dim=1)
+        )
         return ~repeat
 
     def repeated(self, times: int) -> "OutcomeCounts":
@@ -120,7 +124,9 @@ class OutcomeCounts:
             own = Streams(streams.keys[owner]).branch(edge % (actions * states * slots))
             for_weight, for_reward = own.normal(None, 2).unbind(dim=1)
             # Wilson and Hilferty's cube of a normal is close to a gamma variable.
-            weight = weight * (1 - 1 / (9 * seen) + for_weight / (9 * seen).sqrt()).clamp_min(0.1) ** 3
+            weight = (
+                weight * (1 - 1 / (9 * seen) + for_weight / (9 * seen).sqrt()).clamp_min(0.1) ** 3
+            )
             reward = reward + for_reward * (noise / seen).sqrt()
             surprises, repeats = self.novelty.view(seeds, 2, 1, 1, 1).unbind(dim=1)
             concentration = (surprises + _PRIOR_SURPRISES) / (repeats + _PRIOR_REPEATS)
