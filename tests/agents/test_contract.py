@@ -13,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import uqrl
 from tests import worlds
+from uqrl.agents import RewardRelay
 from uqrl.agents.learner import Task
 from uqrl.agents.rollout import Rollout
 from uqrl.agents.table import AGENTS
@@ -202,14 +203,19 @@ def test_exact_and_sampled_evaluation_agree(agent, risk):
 )
 def test_it_learns_a_users_environment(agent, risk, make):
     settings = small(agent, gamma=0.9, target_every=20, learning_rate=5e-3, exploration_steps=200)
-    run = train(agent, risk, make, steps=700, **settings)
+    run = train(agent, risk, make, steps=700, train_every=1, **settings)
     assert run.evaluate(episodes=1)["mean"].median() == pytest.approx(0.8)
 
 
 def test_it_passes_through_evaluate_policy(agent, risk):
     run = train(agent, risk, options={"wind": 0}, steps=100)
     env = Monitor(gymnasium.make("uqrl/CliffFalls-v0", wind=0))
-    mean, _ = evaluate_policy(run.agent(0), env, n_eval_episodes=2)
+    policy = run.agent(0)
+    if policy.risk_scope == "episode":
+        with pytest.raises(uqrl.UqrlError, match="RewardRelay"):
+            evaluate_policy(policy, env)
+        policy = env = RewardRelay(env, policy)
+    mean, _ = evaluate_policy(policy, env, n_eval_episodes=2)
     assert mean == run.evaluate()["mean"][0]
 
 

@@ -103,12 +103,17 @@ class TableExplorer(SafeExplorer):
         self._starts.scatter_add_(1, observation[:, None], (self.age == 0).float()[:, None])
         if step.mask is not None:
             self._bar(step.following, step.mask, unless=step.done)
-        # Until the next plan, a pair that has just had its first try ranks beside the worst.
+        self._demote(observation, pair, first | (step.terminated & (step.cost > 0)))
+
+    def _demote(self, state: Tensor, pair: Tensor, due: Tensor) -> None:
+        """Rank a pair beside the worst until the next plan, so that a first try or a fall is not
+        repeated on the strength of a plan that knew nothing of it.
+        """
         scores = self._leader.scores
-        here = scores[seed, :, observation]
+        here = scores[self._seed, :, state]
         demoted = torch.lerp(here.amin(dim=1), here.mean(dim=1), 0.01)
         rows = scores.flatten(0, 2)
-        rows.index_copy_(0, pair, torch.where(first[:, None], demoted, rows.index_select(0, pair)))
+        rows.index_copy_(0, pair, torch.where(due[:, None], demoted, rows.index_select(0, pair)))
 
     def learn(self, step: int) -> None:
         self.refresh()
@@ -159,8 +164,8 @@ class TableExplorer(SafeExplorer):
         # A pair that was never tried is worth any journey made so far, even after discounting.
         untried = _UNTRIED * scale.extreme
         # Until something has paid, the size of the prize is unknown, so leaders differ widely.
-        boldness = torch.where(scale.best > 0, 1, 1 / streams.fork("prize").uniform(None).float())
-        tried = torch.minimum(scale.reach * boldness, untried)
+        guess = torch.minimum(scale.reach / streams.fork("prize").uniform(None).float(), untried)
+        tried = torch.where(scale.best > 0, scale.best, guess)
         ties = (
             streams.fork("ties").uniform(None, *self._barred.shape[1:]).float().mul_(1e-5).add_(1)
         )
