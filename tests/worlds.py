@@ -107,10 +107,10 @@ class OneStep(gymnasium.Env):
 
 
 class CatchUp(gymnasium.Env):
-    """A coin pays 0 or 10; two steps later, take 2 for sure or gamble on 0 or 8.
+    """A coin pays 0 or 6; two steps later, take 3 for sure or gamble on 0 or 10.
 
-    For `cvar:0.5`, gamble when behind and not when ahead: returns 0, 8, 12, 12 give 4. A rule that
-    sees only what is to come never gambles, as the gamble's worse half is 0, and gets 2.
+    For `cvar:0.5`, gamble only when behind: the returns 0, 9, 9, 10 give 4.5. A rule that cannot
+    see the coin gets 3, whether it always gambles (0, 6, 10, 16) or never does (3, 3, 9, 9).
     """
 
     observation_space = spaces.Discrete(3)
@@ -123,7 +123,7 @@ class CatchUp(gymnasium.Env):
 
     def step(self, action):
         heads = self.np_random.random() < 0.5
-        reward = (10 * heads, 0, 8 * heads if action else 2)[self.time]
+        reward = (6 * heads, 0, 10 * heads if action else 3)[self.time]
         self.time += 1
         return min(self.time, 2), reward, self.time == 3, False, {}
 

@@ -61,6 +61,13 @@ def test_the_batched_update_equals_a_plain_one(agent, env, options):
     start = copy.deepcopy(learner.state())
     batches, sample = [], learner.replay.sample
     learner.replay.sample = lambda rows: batches.append(sample(rows)) or batches[-1]
+    gradients, adam_step = [], learner.adam.step
+
+    def record_and_step(count):
+        gradients.append(copy.deepcopy(learner.head.by_seed("head.slope", learner.adam.gradients)))
+        adam_step(count)
+
+    learner.adam.step = record_and_step
     Rollout(learner, source.batch(streams)).advance(np.ones(3, bool), range(STEPS), lambda: False)
     assert len(batches) == (STEPS - WARMUP + 1) * settings.updates
 
@@ -103,11 +110,16 @@ def test_the_batched_update_equals_a_plain_one(agent, env, options):
                 loss += drift / (torch.stack(sds).mean().detach() ** 2 * taken)
         adam.zero_grad()
         loss.backward()
+        for member, net in enumerate(nets):
+            batched = plain(gradients[index], "slope", member).parameters()
+            for weights, gradient in zip(net.parameters(), batched, strict=True):
+                torch.testing.assert_close(gradient.data, weights.grad, atol=1e-5, rtol=1e-4)
+                weights.grad = gradient.data  # Adam would blow rounding round a zero up to a step
         adam.step()
         if taken % 7 == 0 and (index + 1) % settings.updates == 0:
             targets = copy.deepcopy(nets)
 
     for member, net in enumerate(nets):
         batched = plain(learner.state(), "network", member)
-        torch.testing.assert_close(batched.state_dict(), net.state_dict(), atol=1e-4, rtol=0)
+        torch.testing.assert_close(batched.state_dict(), net.state_dict(), atol=1e-6, rtol=0)
         assert (net[2].weight - anchors[member][2].weight).abs().max() > 1e-3

@@ -1,0 +1,32 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda p: p.name)
+def test_a_pages_python_runs(page):
+    Path("page.py").write_text(snippets(page), encoding="utf-8")
+    result = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_demo_prints_the_optimum_and_draws_the_routes():
+    demo = [sys.executable, ROOT / "examples/demo.py", "100"]
+    assert "4.864" in subprocess.run(demo, capture_output=True, text=True, check=True).stdout
+    assert Path("runs/demo-routes.png").stat().st_size > 10_000
