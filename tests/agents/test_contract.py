@@ -170,7 +170,7 @@ def test_a_recorded_step_replays_as_a_cuda_graph_would(agent, risk, env, options
 def test_the_memory_estimate_covers_the_state_without_wild_excess(agent, risk, env, options):
     learner = rollout_of(agent, risk, env, options).learner
     held = sum(tensor[0].nbytes for tensor in learner.state().values())
-    assert held < learner.footprint(learner.task) < 40 * held
+    assert held < learner.footprint(learner.task, learner.device) < 40 * held
 
 
 def test_a_loaded_agent_predicts_as_the_trained_one(agent, risk):

@@ -35,7 +35,7 @@ def test_more_successors_than_slots_are_counted_without_bias():
 
 def test_drawn_chances_have_the_moments_of_the_beta_posterior():
     successors = torch.tensor([0] * 8 + [-1] * 2)[:, None]
-    world = counted(successors, torch.zeros(10, 1), 4).repeated(5000).draw(Streams.start(0, 5000))
+    world = counted(successors, torch.zeros(10, 1), 4).of([0] * 5000).draw(Streams.start(0, 5000))
     ending, beta = world.chance[world.going_on == 0], torch.distributions.Beta(2.0, 8.0)
     torch.testing.assert_close(
         (ending.mean(), ending.std()), (beta.mean, beta.stddev), rtol=0.04, atol=0

@@ -1,43 +1,30 @@
 """Bellman backups through a drawn world.
 
 Tables of states are `seeds x states x levels`, and of pairs `seeds x actions x states x levels`.
-The levels are amounts of return still needed; a risk taken per step has just one.
 """
 
 import torch
 from torch import Tensor
 
+from uqrl.agents.levels import Levels
 from uqrl.core.rows import add_rows, read_rows
 from uqrl.heads.outcome_counts import DrawnWorld
-
-
-def levels_around(position: Tensor, levels: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The levels on either side of fractional positions, and the weight of the upper one."""
-    position = position.nan_to_num().clamp_(0, levels - 1)
-    lower = position.long()
-    return lower, (lower + 1).clamp_max_(levels - 1), position - lower
 
 
 class Backups:
     """Expectations over one world's edges.
 
-    Args:
-        spacing: each seed's gap between levels, if there are several. Earning a reward lowers
-            what is needed, so an edge leads to another level as well as to another state.
+    Earning a reward lowers what is needed, so an edge leads to another level as well as a state.
     """
 
-    def __init__(
-        self, world: DrawnWorld, gamma: float, levels: int = 1, spacing: Tensor | None = None
-    ) -> None:
+    def __init__(self, world: DrawnWorld, gamma: float, levels: Levels) -> None:
         self.world, self._discount = world, world.going_on * gamma
-        self._shape = (*world.unknown.shape[:3], levels)
+        self._shape = (*world.unknown.shape[:3], levels.count)
         self._around = None
-        if spacing is not None:
-            here = torch.arange(levels, device=spacing.device)
-            lower, upper, share = levels_around(
-                here - world.reward / spacing[world.owner, None], levels
-            )
-            first = world.following[:, None] * levels
+        if levels.count > 1:
+            own = levels.of(world.owner)
+            lower, upper, share = own.around(own.needs - world.reward)
+            first = world.following[:, None] * levels.count
             self._around = (lower.add_(first).view(-1), upper.add_(first).view(-1), share)
 
     def value(self, rewards: Tensor, values: Tensor, prior: Tensor) -> Tensor:

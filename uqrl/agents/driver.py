@@ -45,7 +45,7 @@ class Driver:
         task = config.task(schedule.steps or schedule.budget * horizon)
         learner_class = config.learner_class()
         require_memory(
-            schedule.seeds * learner_class.footprint(task),
+            schedule.seeds * learner_class.footprint(task, device),
             device,
             "Use fewer seeds, or a smaller buffer_size or network.",
         )

@@ -49,7 +49,7 @@ class Learner(ABC):
 
     @classmethod
     @abstractmethod
-    def footprint(cls, task: Task) -> int:
+    def footprint(cls, task: Task, device: torch.device) -> int:
         """About how many bytes each seed needs at its peak."""
 
     @abstractmethod

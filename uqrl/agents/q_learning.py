@@ -67,7 +67,7 @@ class QLearner(Learner):
         return fields | ({"mask": ((spaces.actions,), torch.bool)} if spaces.masked else {})
 
     @classmethod
-    def footprint(cls, task: Task) -> int:
+    def footprint(cls, task: Task, device: torch.device) -> int:
         shape, settings = cls.architecture(task), task.settings
         transition = sum(
             math.prod(size) * kind.itemsize for size, kind in cls.fields(task).values()

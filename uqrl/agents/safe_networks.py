@@ -54,8 +54,8 @@ class NetworkExplorer(SafeExplorer, QLearner):
         return {**super().fields(task), **(carried if cls.over_episode(task) else {})}
 
     @classmethod
-    def footprint(cls, task: Task) -> int:
-        return super().footprint(task) + 8 * 2**BITS * task.spaces.actions
+    def footprint(cls, task: Task, device: torch.device) -> int:
+        return super().footprint(task, device) + 8 * 2**BITS * task.spaces.actions
 
     def __init__(self, task: Task, streams: Streams) -> None:
         super().__init__(task, streams)
@@ -69,13 +69,8 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def state(self) -> dict[str, Tensor]:
         recent = {"starts": self._starts, "start_masks": self._start_masks, "reach": self._reach}
-        return (
-            super().state()
-            | self.episode_state()
-            | sections(
-                recent=recent, tries={"planes": self._tries.planes, "counts": self._tries.counts}
-            )
-        )
+        tries = {"planes": self._tries.planes, "counts": self._tries.counts}
+        return super().state() | self.episode_state() | sections(recent=recent, tries=tries)
 
     def scores(self, quantiles: Tensor, needed: Tensor | None) -> Tensor:
         """Each member's risk of each action, from its predictions given `seeds x rows` needs."""
@@ -92,9 +87,8 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def preferences(self, observations: Tensor, so_far: Tensor) -> Tensor:
         needed = self.threshold[:, None] - so_far
-        return self.scores(self.head.predict(self._inputs(observations, needed)), needed).mean(
-            dim=1
-        )
+        quantiles = self.head.predict(self._inputs(observations, needed))
+        return self.scores(quantiles, needed).mean(dim=1)
 
     def belief(self, observations: Tensor, so_far: Tensor) -> Belief:
         return super().belief(self._inputs(observations, self.threshold[:, None] - so_far), so_far)
@@ -129,9 +123,7 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def plan(self, steps: range) -> Draws:
         earlier = self.replay.slots(step_numbers(steps, self.device)[:, None] - self._lags)
-        return super().plan(steps) | {
-            "earlier_slots": earlier.mT.contiguous(),
-        }
+        return super().plan(steps) | {"earlier_slots": earlier.mT.contiguous()}
 
     def slope(self, predicted: Tensor, targets: Tensor, batch: Transitions) -> Tensor:
         return pinball_slope(predicted, targets)

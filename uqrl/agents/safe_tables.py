@@ -6,9 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uqrl.agents.backups import Backups, levels_around
+from uqrl.agents.backups import Backups
 from uqrl.agents.episode_risk import best_threshold, utility
 from uqrl.agents.learner import Task
+from uqrl.agents.levels import Levels
 from uqrl.agents.safe_explorer import SafeExplorer
 from uqrl.agents.settings import SafeExplorerSettings
 from uqrl.core import graphs
@@ -31,10 +32,10 @@ Sweep = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
 
 
 class Plan(NamedTuple):
-    """The score of each pair at each level, the levels' spacing, and the episode's threshold."""
+    """The score of each pair at each of some levels, and the episode's threshold."""
 
     scores: Tensor
-    spacing: Tensor
+    levels: Levels
     threshold: Tensor
 
 
@@ -42,10 +43,12 @@ class TableExplorer(SafeExplorer):
     """The leader is drawn with an optimistic prior. The greedy policy trusts only what was seen."""
 
     @classmethod
-    def footprint(cls, task: Task) -> int:
+    def footprint(cls, task: Task, device: torch.device) -> int:
         levels = task.settings.levels if cls.over_episode(task) else 1
         pairs = task.spaces.inputs * task.spaces.actions
-        return pairs * (40 * task.settings.outcomes + 200 * levels)
+        slots = task.settings.outcomes
+        edges = slots if graphs.replays(device) else min(slots, 3)  # a CPU skips the empty ones
+        return pairs * (40 * slots + (24 + 60 * edges) * levels)
 
     def __init__(self, task: Task, streams: Streams) -> None:
         super().__init__(task, streams)
@@ -60,7 +63,9 @@ class TableExplorer(SafeExplorer):
         self._barred = self.zeros(actions, states, 1)  # minus infinity where an action is illegal
         self._values, self._variances = (self.zeros(states, self._levels) for _ in range(2))
         self._leader = Plan(
-            self.zeros(actions, states, self._levels), self.zeros() + 1, self.threshold
+            self.zeros(actions, states, self._levels),
+            Levels(self._levels, self.zeros() + 1),
+            self.threshold,
         )
         self._seed = torch.arange(self.seeds, device=self.device)
         self._replan = graphs.captured(self.replan, self.device)
@@ -72,7 +77,7 @@ class TableExplorer(SafeExplorer):
         }
         return self.episode_state() | sections(
             counts=vars(self.counts),
-            leader=tables | {"scores": self._leader.scores, "spacing": self._leader.spacing},
+            leader=tables | {"scores": self._leader.scores, "spacing": self._leader.levels.spacing},
         )
 
     def refresh(self) -> None:
@@ -86,10 +91,8 @@ class TableExplorer(SafeExplorer):
         return {"takeover": self.streams.fork("takeover").uniform(steps)}
 
     def leaders_scores(self, observation: Tensor, needed: Tensor) -> Tensor:
-        leader = self._leader
-        return self._read(leader.scores, leader.spacing, observation[:, None], needed[:, None])[
-            :, 0
-        ]
+        scores, levels, _ = self._leader
+        return levels.read(scores, observation[:, None], needed[:, None]).squeeze(1)
 
     def act(self, observation: Tensor, mask: Tensor | None, draws: Draws) -> Tensor:
         self._bar(observation, mask)
@@ -123,40 +126,32 @@ class TableExplorer(SafeExplorer):
     def replan(self, draws: Draws) -> tuple[()]:
         """Draw the leader's world, and back its values up from where the last leader left them."""
         streams = self.streams.fork("leader").branch(draws["lead"])
-        world, spacing = self.counts.draw(streams), self.scale.spacing(self._levels)
-        sweep = self._sweeper(world, self._optimistic_prior(world, streams), spacing)
-        values, variances = self._values, self._variances
-        if self.whole_episode:  # the levels may have been respaced
-            lower, upper, share = (
-                part[:, None].expand_as(values)
-                for part in self._around(self._needs(spacing), self._leader.spacing)
-            )
-            values = torch.lerp(values.gather(2, lower), values.gather(2, upper), share)
+        world, levels, old = self.counts.draw(streams), self._fitting_levels(), self._leader
+        sweep = self._sweeper(world, self._optimistic_prior(world, streams), levels)
+        values, variances = old.levels.respace(self._values, levels), self._variances
         for _ in range(self.settings.sweeps):
             scores, values, variances = sweep(values, variances)
-        kept = (*self._leader, self._values, self._variances)
-        new = (scores, spacing, self._threshold(values, spacing), values, variances)
-        torch._foreach_copy_(kept, new)
+        torch._foreach_copy_(
+            (old.scores, old.levels.spacing, old.threshold, self._values, self._variances),
+            (scores, levels.spacing, self._threshold(values, levels), values, variances),
+        )
         return ()
 
     def preferences(self, observations: Tensor, so_far: Tensor) -> Tensor:
-        scores, spacing, threshold = self._greedy_plan()
-        return self._read(scores, spacing, observations, threshold[:, None] - so_far)
+        scores, levels, threshold = self._greedy_plan()
+        return levels.read(scores, observations, threshold[:, None] - so_far)
 
     def belief(self, observations: Tensor, so_far: Tensor) -> Belief:
         """The greedy policy's return in worlds drawn from the posterior, with a neutral prior."""
-        _, spacing, threshold = self._greedy_plan()
-        self._moments = self._moments or self._evaluate_greedy()
-        spacing, observations, needed = (
-            x.repeat_interleave(_BELIEF_DRAWS, dim=0)
-            for x in (spacing, observations, threshold[:, None] - so_far)
-        )
+        _, levels, threshold = self._greedy_plan()
+        seed = self._seed.repeat_interleave(_BELIEF_DRAWS)
+        self._moments = self._moments or self._evaluate_greedy(seed)
+        place = (observations[seed], (threshold[:, None] - so_far)[seed])
         means, variances = (
-            self._read(table, spacing, observations, needed).unflatten(0, (self.seeds, -1))
+            levels.of(seed).read(table, *place).unflatten(0, (self.seeds, -1)).movedim(1, 0)
             for table in self._moments
         )
-        means, variances = (x.movedim(1, 0)[..., None] for x in (means, variances))
-        return Belief(GaussianMixture(means, variances=variances))
+        return Belief(GaussianMixture(means[..., None], variances=variances[..., None]))
 
     def _optimistic_prior(self, world: DrawnWorld, streams: Streams) -> Tensor:
         """What the leader takes each pair's unseen outcomes to be worth."""
@@ -172,15 +167,13 @@ class TableExplorer(SafeExplorer):
         worth = torch.where(world.unknown == 1, untried.view(-1, 1, 1, 1), tried.view(-1, 1, 1, 1))
         return worth.mul_(ties).mul_(self.settings.optimism)
 
-    def _sweeper(self, world: DrawnWorld, prior: Tensor, spacing: Tensor) -> Sweep:
+    def _sweeper(self, world: DrawnWorld, prior: Tensor, levels: Levels) -> Sweep:
         """One round of backups under the risk, where an unseen outcome returns `prior`."""
         risk, rewards = self.task.risk, world.reward
-        backups = Backups(
-            world, self.discount, self._levels, spacing if self.whole_episode else None
-        )
+        backups = Backups(world, self.discount, levels)
         if self.whole_episode:
             # Pay each step the change that it makes in the utility of stopping there.
-            needs = self._needs(spacing)
+            needs = levels.needs
             stopping = utility(-needs, risk)
             least = _LEAST_STEP_COST * (self.scale.best + self.scale.reach / 10)[world.owner, None]
             toll = risk.level * (least + rewards.clamp_max(0)).relu()
@@ -204,27 +197,21 @@ class TableExplorer(SafeExplorer):
 
     def _greedy_plan(self) -> Plan:
         if self._greedy is None:
-            spacing, floor = self.scale.spacing(self._levels), -self.scale.reach.view(-1, 1, 1, 1)
-            sweep = self._sweeper(self.counts.draw(None), floor, spacing)
-            scores, values, _ = _settled(sweep, torch.zeros_like(self._values), self.scale.reach)
-            self._greedy = Plan(scores, spacing, self._threshold(values, spacing))
+            levels, reach = self._fitting_levels(), self.scale.reach
+            sweep = self._sweeper(self.counts.draw(None), -reach.view(-1, 1, 1, 1), levels)
+            scores, values, _ = _settled(sweep, torch.zeros_like(self._values), reach)
+            self._greedy = Plan(scores, levels, self._threshold(values, levels))
         return self._greedy
 
-    def _evaluate_greedy(self) -> tuple[Tensor, Tensor]:
-        """Each pair's mean and variance, with each seed's draws in a row along the first axis."""
-        scores, spacing, _ = self._greedy_plan()
-        policy = (scores + self._barred).argmax(dim=1, keepdim=True)
-        policy, spacing, reach = (
-            x.repeat_interleave(_BELIEF_DRAWS, dim=0) for x in (policy, spacing, self.scale.reach)
-        )
+    def _evaluate_greedy(self, seed: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pair's mean and variance in one drawn world for each entry of `seed`."""
+        scores, levels, _ = self._greedy_plan()
+        policy = (scores + self._barred).argmax(dim=1, keepdim=True)[seed]
         streams = Streams(Streams.start(0, _BELIEF_DRAWS, self.device).keys.repeat(self.seeds))
-        world = self.counts.repeated(_BELIEF_DRAWS).draw(streams)
-        prior = streams.fork("prior").normal(None, *self._barred.shape[1:]) * reach.view(
-            -1, 1, 1, 1
-        )
-        backups = Backups(
-            world, self.discount, self._levels, spacing if self.whole_episode else None
-        )
+        backups = Backups(self.counts.of(seed).draw(streams), self.discount, levels.of(seed))
+        reach = self.scale.reach[seed]
+        prior = streams.fork("prior").normal(None, *self._barred.shape[1:])
+        prior *= reach.view(-1, 1, 1, 1)
 
         def sweep(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             means, variances = backups.moments(values, variances, prior)
@@ -233,33 +220,15 @@ class TableExplorer(SafeExplorer):
         _, values, variances = _settled(sweep, torch.zeros_like(policy[:, 0]).float(), reach)
         return backups.moments(values, variances, prior)
 
-    def _needs(self, spacing: Tensor) -> Tensor:
-        """The return still needed at each level, `seeds x levels`."""
-        return (torch.arange(self._levels, device=self.device) - self._levels // 2) * spacing[
-            :, None
-        ]
+    def _fitting_levels(self) -> Levels:
+        return Levels(self._levels, self.scale.spacing(self._levels))
 
-    def _around(self, needed: Tensor, spacing: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return levels_around(needed / spacing[:, None] + self._levels // 2, self._levels)
-
-    def _threshold(self, values: Tensor, spacing: Tensor) -> Tensor:
+    def _threshold(self, values: Tensor, levels: Levels) -> Tensor:
         if not self.whole_episode:
             return self.zeros()
-        needs, starts = self._needs(spacing), self._starts[..., None]
+        needs, starts = levels.needs, self._starts[..., None]
         from_start = (starts * values).sum(dim=1) / starts.sum(dim=1).clamp_min(1)
         return best_threshold(needs, from_start + utility(-needs, self.task.risk), self.task.risk)
-
-    def _read(self, table: Tensor, spacing: Tensor, states: Tensor, needed: Tensor) -> Tensor:
-        """A table of pairs at `seeds x rows` states and needs: `seeds x rows x actions`."""
-
-        def at(level: Tensor | int) -> Tensor:
-            index = (states * self._levels + level)[:, None].expand(-1, table.shape[1], -1)
-            return table.flatten(2).gather(2, index).mT
-
-        if not self.whole_episode:
-            return at(0)
-        lower, upper, share = self._around(needed, spacing)
-        return torch.lerp(at(lower), at(upper), share[..., None])
 
     def _bar(self, state: Tensor, mask: Tensor | None, unless: Tensor | None = None) -> None:
         if mask is not None:

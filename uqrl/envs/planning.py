@@ -72,7 +72,10 @@ class Unrolled:
         states = tables.start.nonzero().squeeze(1)
         so_far, edges = tables.start.new_zeros(len(states)), 0
         while len(states):
-            if (edges := edges + len(states) * model.chance[0].size) > _MAX_EDGES:
+            # Layers do not shrink in a world with loops, so this one bounds all those to come.
+            size, to_come = len(states) * model.chance[0].size, model.horizon - len(self._layers)
+            edges += size
+            if edges + size * (to_come - 1) > _MAX_EDGES:
                 raise TooLarge(
                     f"This world has more than {_MAX_EDGES:,} branches of state, time and return, "
                     "the limit for an exact risk. Set a shorter horizon, or solve for the mean."

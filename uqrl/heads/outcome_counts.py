@@ -96,9 +96,9 @@ class OutcomeCounts:
         )
         return ~repeat
 
-    def repeated(self, times: int) -> "OutcomeCounts":
-        """Each seed `times` over, so as to draw that many worlds for it."""
-        return OutcomeCounts(*(t.repeat_interleave(times, dim=0) for t in vars(self).values()))
+    def of(self, seeds: Tensor) -> "OutcomeCounts":
+        """The counts of `seeds`. Repeat a seed to draw several worlds for it."""
+        return OutcomeCounts(*(table[seeds] for table in vars(self).values()))
 
     def draw(self, streams: Streams | None) -> DrawnWorld:
         """A world from each seed's posterior; without `streams`, the world as observed.

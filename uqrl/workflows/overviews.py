@@ -12,7 +12,8 @@ from uqrl.core.risk import Risk
 from uqrl.envs.outcomes import TooLarge
 from uqrl.envs.solver import solve_source
 
-_QUICK_TO_SOLVE = 1_000_000  # states x horizon; past this, the closing table leaves the solver out
+# In states x horizon. Past these, the table that closes training leaves the exact figures out.
+_QUICK_TO_EVALUATE, _QUICK_TO_SOLVE_FOR_RISK = 1_000_000, 12_000
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,9 @@ def of_training(run: Run) -> Overview:
         overview.notes.append(f"Solved by {solved} of {len(summary)} seeds.")
     if run.config.env.built_in:
         model = run.source().require_model()
-        if model.states * model.horizon <= _QUICK_TO_SOLVE:
-            final = of_evaluation(run, device="cpu")
+        if (size := model.states * model.horizon) <= _QUICK_TO_EVALUATE:
+            quick = run.config.risk.neutral or size <= _QUICK_TO_SOLVE_FOR_RISK
+            final = of_evaluation(run, with_optimum=quick, device="cpu")
             overview.seeds = summary.join(final.seeds.drop(columns=["seed", "episodes"]))
             overview.lines |= final.lines
             overview.notes += final.notes
@@ -76,14 +78,15 @@ def of_evaluation(
     *,
     risk: str | None = None,
     env_options: Mapping[str, Any] | None = None,
+    with_optimum: bool = True,
     **sampling: Any,
 ) -> Overview:
-    """The greedy policies' figures. The arguments are those of `Run.evaluate`."""
+    """The greedy policies' figures. The other arguments are those of `Run.evaluate`."""
     measure, source = Risk.parse(risk or run.config.risk), run.source(env_options=env_options)
     table = run.evaluate(risk=measure, env_options=env_options, **sampling)
     overview = Overview(source.recipe.label, measure, table)
     try:
-        best = solve_source(source, measure) if source.model else None
+        best = solve_source(source, measure) if with_optimum and source.model else None
     except TooLarge:
         best = None
     costs, falls = table["cost_probability"], table["fall_probability"]
