@@ -131,3 +131,24 @@ class CatchUp(gymnasium.Env):
 def as_vectors(make):
     """The same environment, with one-hot observations."""
     return lambda: gymnasium.wrappers.FlattenObservation(make())
+
+
+class Door(gymnasium.Env):
+    """Take 5, or go on to a door that pays 10. One time in five it is `masked`, or pays nothing."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def __init__(self, masked):
+        self.masked = masked
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.inside, self.open = False, self.np_random.random() < 0.8
+        return 0, {"action_mask": [1, 1]} if self.masked else {}
+
+    def step(self, action):
+        if self.inside:
+            return 1, 10 * action * self.open, True, False, {}
+        self.inside = action == 1
+        info = {"action_mask": [1, self.open]} if self.masked else {}
+        return 1, 5 * (action == 0), action == 0, False, info

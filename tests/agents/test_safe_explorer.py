@@ -105,3 +105,34 @@ def test_lookahead_targets_equal_discounted_sums_within_one_episode():
             elif length < 500:
                 assert memory["discount"][slot] == 0
     assert spans == {1, 2, 3}
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(("risk", "action"), [("mean", 1), ("mean-std:1.5", 0), ("cvar:0.2", 0)])
+def test_an_unlucky_first_try_or_a_chance_mask_hides_nothing(masked, risk, action):
+    run = uqrl.train(AGENT, lambda: worlds.Door(masked), seeds=12, steps=1500, risk=risk)
+    assert [run.agent(seed).predict(0)[0] for seed in range(12)] == [action] * 12
+    if risk == "mean":
+        belief = run.agent().belief(0)
+        assert belief.mean.tolist() == pytest.approx([5, 8], abs=0.5)
+        assert belief.aleatoric.sqrt().tolist() == pytest.approx([0, 4], abs=0.5)
+
+
+def test_a_small_risk_is_seen_beside_a_large_return():
+    options = {"grid": "...\nS!G", "goal_reward": 500, "hazard_chance": 0.3}
+    run = uqrl.train(AGENT, "gridworld", seeds=4, steps=1000, risk="cvar:0.2", env_options=options)
+    assert run.evaluate()["value"].tolist() == [496] * 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"reward": -7}, "needs the state="),
+        ({"state": (np.zeros(2),), "reward": [1, 2, 3]}, "reward needs .* each of 2"),
+        ({"state": (np.zeros(2),), "reward": np.nan}, "finite"),
+    ],
+)
+def test_a_slip_in_carrying_the_return_is_named(arguments, cause):
+    agent = uqrl.train(AGENT, "cliff-falls", steps=10, risk="cvar:0.5").agent()
+    with pytest.raises(uqrl.UqrlError, match=cause):
+        agent.predict([5, 5], **arguments)

@@ -1,5 +1,6 @@
 """One trained seed, ready to act."""
 
+import math
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from uqrl.agents.config import RunConfig
 from uqrl.agents.learner import Learner, best_action
 from uqrl.core.beliefs import Belief
 from uqrl.core.errors import UqrlError
-from uqrl.envs.spaces import mask_inside
+from uqrl.envs.spaces import as_array, mask_inside
 
 State = tuple[NDArray[Any], ...]
 Holder = TypeVar("Holder")
@@ -65,7 +66,7 @@ class Agent:
         return until now, matters only where the risk is over the episode.
         """
         inputs, shape = self._encode(observation)
-        earned = torch.tensor(np.broadcast_to(so_far, shape), dtype=torch.float32).view(1, -1)
+        earned = torch.tensor(_per_row("so_far", so_far, shape), dtype=torch.float32).view(1, -1)
         return _with_rows(self._learner.belief(inputs, earned), shape)
 
     def _encode(self, observation: Any) -> tuple[Tensor, tuple[int, ...]]:
@@ -87,19 +88,31 @@ class Agent:
     def _return_so_far(
         self, shape: tuple[int, ...], state: State | None, starts: Any, reward: Any
     ) -> NDArray[np.float64]:
-        if self.risk_scope != "episode" or state is None:
+        if self.risk_scope != "episode":
             return np.zeros(shape)
-        going_on = ~np.asarray(False if starts is None else starts, dtype=bool)
+        going_on = _per_row("episode_start", 0 if starts is None else starts, shape) == 0
+        last = _per_row("reward", 0 if reward is None else reward, shape)
+        needs = f"This agent's {self.risk} is of the whole episode, so predict needs"
+        if state is None:
+            if last[going_on].any():
+                raise UqrlError(f"{needs} the state= that its last call returned, beside reward=.")
+            return np.zeros(shape)
         if reward is None and going_on.any():
             raise UqrlError(
-                f"This agent's {self.risk} is of the whole episode, so predict needs the last "
-                "step's reward=. For a caller that cannot pass it, such as evaluate_policy, use "
-                "uqrl.agents.RewardRelay."
+                f"{needs} the last step's reward=. For a caller that cannot pass it, such as "
+                "evaluate_policy, use uqrl.agents.RewardRelay."
             )
-        so_far = state[0] + np.asarray(0 if reward is None else reward, dtype=float)
-        if not np.isfinite(so_far).all():
-            raise UqrlError(f"The reward must be finite, not {reward}.")
-        return np.where(going_on, so_far, 0).reshape(shape)
+        return np.where(going_on, _per_row("state", state[0], shape) + last, 0)
+
+
+def _per_row(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """One finite number, or one for each observation, in the observations' batch shape."""
+    numbers = as_array(values).astype(float)
+    if numbers.size not in (1, math.prod(shape)) or not np.isfinite(numbers).all():
+        raise UqrlError(
+            f"{name} needs a finite number for each of {math.prod(shape)} rows, not {values}."
+        )
+    return np.resize(numbers, shape)
 
 
 def _with_rows(holder: Holder, shape: tuple[int, ...]) -> Holder:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.levels import Levels
+from uqrl.core.distributions import GaussianMixture
 from uqrl.core.rows import add_rows, read_rows
 from uqrl.heads.outcome_counts import DrawnWorld
 
@@ -56,3 +57,37 @@ class Backups:
         total = by_edge.new_zeros(self._shape)
         add_rows(total.flatten(0, 2), self.world.pair, by_edge * self.world.chance)
         return total
+
+
+class Choices:
+    """From tables of pairs to tables of states, by taking the legal action with the best score.
+
+    Args:
+        masks: `MaskCounts.options`, if the world has action masks.
+    """
+
+    def __init__(self, masks: tuple[Tensor, Tensor] | None) -> None:
+        self._masks = masks
+
+    def of(self, seeds: Tensor) -> "Choices":
+        return Choices(self._masks and (self._masks[0][:, seeds], self._masks[1][:, seeds]))
+
+    def value(self, scores: Tensor) -> Tensor:
+        if self._masks is None:
+            return scores.amax(dim=1)
+        penalties, shares = self._masks
+        return (scores + penalties).amax(dim=2).mul_(shares).sum(dim=0)
+
+    def moments(self, scores: Tensor, means: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
+        """The chosen action's mean and variance. Which mask turns up is one more source of risk."""
+        if self._masks is None:
+            best = scores.max(dim=1, keepdim=True).indices
+            return means.gather(1, best).squeeze(1), variances.gather(1, best).squeeze(1)
+        penalties, shares = (part.transpose(0, 1) for part in self._masks)
+        best = (scores[:, None] + penalties).max(dim=2).indices
+        each = GaussianMixture(
+            means.gather(1, best).movedim(1, -1),
+            shares.movedim(1, -1),
+            variances=variances.gather(1, best).movedim(1, -1),
+        )
+        return each.mean.contiguous(), each.variance.contiguous()

@@ -25,7 +25,7 @@ class Schedule(Settings):
     """How many learners train, and for how long."""
 
     seeds: Annotated[int, About("independent learners", 1)]
-    seed: Annotated[int, About("starts their random streams", 0, 2**63 - 1)]
+    seed: Annotated[int, About("starts their random streams", 0, 10**15)]
     steps: Annotated[int | None, About("environment steps per seed", 1, _MOST)]
     episodes: Annotated[int | None, About("episodes per seed", 1, _MOST)]
     eval_every: Annotated[int | None, About("steps between greedy evaluations", 1, _MOST)] = None

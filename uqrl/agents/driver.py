@@ -73,6 +73,8 @@ class Driver:
                 run = self._finish(folder, env)
                 if isinstance(error, KeyboardInterrupt):
                     raise Interrupted(run) from None
+                if path:
+                    error.args = (f"{error} The run is saved up to there, in {path}.",)
                 raise
             run = self._finish(folder, env)
             if interrupts():

@@ -51,7 +51,7 @@ class Run:
         config = self.config
         return (
             f"<Run of {config.agent} on {config.env.label}, risk {config.risk}: "
-            f"{config.schedule.seeds} seeds, {self._log.steps.max():,} steps>"
+            f"{config.schedule.seeds} x {self._log.steps.max():,} steps>"
         )
 
     def episodes(self) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from uqrl.agents.backups import Backups
+from uqrl.agents.backups import Backups, Choices
 from uqrl.agents.episode_risk import best_threshold, utility
 from uqrl.agents.learner import Task
 from uqrl.agents.levels import Levels
@@ -18,10 +18,12 @@ from uqrl.core.distributions import GaussianMixture
 from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams
 from uqrl.envs.batch import Step
+from uqrl.heads.mask_counts import MaskCounts
 from uqrl.heads.outcome_counts import DrawnWorld, OutcomeCounts
 
 _UNTRIED = 5
 _BELIEF_DRAWS = 32
+_FINEST_TABLE = 2**16  # pairs x levels, for the greedy policy
 _MOST_SWEEPS = 2000
 # Undiscounted, a loop that pays nothing would keep any value for ever. So each step costs at
 # least this share of the best return.
@@ -60,7 +62,10 @@ class TableExplorer(SafeExplorer):
         shape = (self.seeds, actions, states, self.settings.outcomes)
         self.counts = OutcomeCounts.empty(shape, self.device)
         self._starts = self.zeros(states)
-        self._barred = self.zeros(actions, states, 1)  # minus infinity where an action is illegal
+        self._tries, self._falls = (self.zeros(actions, states, 1) for _ in range(2))
+        self._masks = MaskCounts.empty(
+            self.seeds, states * task.spaces.masked, actions, self.device
+        )
         self._values, self._variances = (self.zeros(states, self._levels) for _ in range(2))
         self._leader = Plan(
             self.zeros(actions, states, self._levels),
@@ -73,10 +78,12 @@ class TableExplorer(SafeExplorer):
 
     def state(self) -> dict[str, Tensor]:
         tables = {
-            name: getattr(self, f"_{name}") for name in ("starts", "barred", "values", "variances")
+            name: getattr(self, f"_{name}")
+            for name in ("starts", "tries", "falls", "values", "variances")
         }
         return self.episode_state() | sections(
             counts=vars(self.counts),
+            masks=vars(self._masks),
             leader=tables | {"scores": self._leader.scores, "spacing": self._leader.levels.spacing},
         )
 
@@ -95,18 +102,21 @@ class TableExplorer(SafeExplorer):
         return levels.read(scores, observation[:, None], needed[:, None]).squeeze(1)
 
     def act(self, observation: Tensor, mask: Tensor | None, draws: Draws) -> Tensor:
-        self._bar(observation, mask)
+        if mask is not None:
+            state = torch.add(observation, self._seed, alpha=self.task.spaces.inputs)
+            self._masks.add(state, mask, draws["takeover"])
         return super().act(observation, mask, draws)
 
     def remember(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> None:
-        seed, (actions, states) = self._seed, self._barred.shape[1:3]
-        pair = (seed * actions + action) * states + observation
+        actions, states = self._tries.shape[1:3]
+        pair = observation.add(action.add(self._seed, alpha=actions), alpha=states)
         successor = step.following.masked_fill(step.terminated, -1)
-        first = self.counts.add(pair, successor, step.reward.float(), draws["takeover"])
+        tries = self.counts.add(pair, successor, step.reward.float(), draws["takeover"])
+        fell = step.terminated & (step.cost > 0)
+        self._tries.view(-1).index_copy_(0, pair, tries.float() + 1)
+        self._falls.view(-1).scatter_add_(0, pair, fell.float())
         self._starts.scatter_add_(1, observation[:, None], (self.age == 0).float()[:, None])
-        if step.mask is not None:
-            self._bar(step.following, step.mask, unless=step.done)
-        self._demote(observation, pair, first | (step.terminated & (step.cost > 0)))
+        self._demote(observation, pair, fell | (tries == 0))
 
     def _demote(self, state: Tensor, pair: Tensor, due: Tensor) -> None:
         """Rank a pair beside the worst until the next plan, so that a first try or a fall is not
@@ -127,6 +137,7 @@ class TableExplorer(SafeExplorer):
         """Draw the leader's world, and back its values up from where the last leader left them."""
         streams = self.streams.fork("leader").branch(draws["lead"])
         world, levels, old = self.counts.draw(streams), self._fitting_levels(), self._leader
+        world.unknown.masked_fill_(self._owed_a_try(), 1)
         sweep = self._sweeper(world, self._optimistic_prior(world, streams), levels)
         values, variances = old.levels.respace(self._values, levels), self._variances
         for _ in range(self.settings.sweeps):
@@ -156,21 +167,19 @@ class TableExplorer(SafeExplorer):
     def _optimistic_prior(self, world: DrawnWorld, streams: Streams) -> Tensor:
         """What the leader takes each pair's unseen outcomes to be worth."""
         scale = self.scale
-        # A pair that was never tried is worth any journey made so far, even after discounting.
+        # A pair that is owed a try is worth any journey made so far, even after discounting.
         untried = _UNTRIED * scale.extreme
         # Until something has paid, the size of the prize is unknown, so leaders differ widely.
         guess = torch.minimum(scale.reach / streams.fork("prize").uniform(None).float(), untried)
         tried = torch.where(scale.best > 0, scale.best, guess)
-        ties = (
-            streams.fork("ties").uniform(None, *self._barred.shape[1:]).float().mul_(1e-5).add_(1)
-        )
+        ties = streams.fork("ties").uniform(None, *self._tries.shape[1:]).float().mul_(1e-5).add_(1)
         worth = torch.where(world.unknown == 1, untried.view(-1, 1, 1, 1), tried.view(-1, 1, 1, 1))
         return worth.mul_(ties).mul_(self.settings.optimism)
 
     def _sweeper(self, world: DrawnWorld, prior: Tensor, levels: Levels) -> Sweep:
         """One round of backups under the risk, where an unseen outcome returns `prior`."""
         risk, rewards = self.task.risk, world.reward
-        backups = Backups(world, self.discount, levels)
+        backups, choices = Backups(world, self.discount, levels), self._choices()
         if self.whole_episode:
             # Pay each step the change that it makes in the utility of stopping there.
             needs = levels.needs
@@ -180,44 +189,42 @@ class TableExplorer(SafeExplorer):
             rewards = utility(rewards - needs[world.owner], risk) - stopping[world.owner] - toll
             prior = utility(prior - needs[:, None, None], risk) - stopping[:, None, None]
 
-        def legal(scores: Tensor) -> Tensor:
-            return scores + self._barred if self.task.spaces.masked else scores
-
         def on_expectation(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             scores = backups.value(rewards, values, prior)
-            return scores, legal(scores).amax(dim=1), variances
+            return scores, choices.value(scores), variances
 
         def on_moments(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             means, variances = backups.moments(values, variances, prior)
             scores = risk.of(GaussianMixture(means[..., None], variances=variances[..., None]))
-            best = legal(scores).max(dim=1, keepdim=True).indices
-            return scores, means.gather(1, best)[:, 0], variances.gather(1, best)[:, 0]
+            return scores, *choices.moments(scores, means, variances)
 
         return on_expectation if self.whole_episode or risk.neutral else on_moments
 
     def _greedy_plan(self) -> Plan:
         if self._greedy is None:
-            levels, reach = self._fitting_levels(), self.scale.reach
+            levels, reach = self._finest_levels(), self.scale.reach
             sweep = self._sweeper(self.counts.draw(None), -reach.view(-1, 1, 1, 1), levels)
-            scores, values, _ = _settled(sweep, torch.zeros_like(self._values), reach)
+            scores, values, _ = _settled(
+                sweep, self.zeros(self.task.spaces.inputs, levels.count), reach
+            )
             self._greedy = Plan(scores, levels, self._threshold(values, levels))
         return self._greedy
 
     def _evaluate_greedy(self, seed: Tensor) -> tuple[Tensor, Tensor]:
         """Each pair's mean and variance in one drawn world for each entry of `seed`."""
         scores, levels, _ = self._greedy_plan()
-        policy = (scores + self._barred).argmax(dim=1, keepdim=True)[seed]
+        scores, choices = scores[seed], self._choices().of(seed)
         streams = Streams(Streams.start(0, _BELIEF_DRAWS, self.device).keys.repeat(self.seeds))
         backups = Backups(self.counts.of(seed).draw(streams), self.discount, levels.of(seed))
         reach = self.scale.reach[seed]
-        prior = streams.fork("prior").normal(None, *self._barred.shape[1:])
+        prior = streams.fork("prior").normal(None, *self._tries.shape[1:])
         prior *= reach.view(-1, 1, 1, 1)
 
         def sweep(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             means, variances = backups.moments(values, variances, prior)
-            return means, means.gather(1, policy)[:, 0], variances.gather(1, policy)[:, 0]
+            return means, *choices.moments(scores, means, variances)
 
-        _, values, variances = _settled(sweep, torch.zeros_like(policy[:, 0]).float(), reach)
+        _, values, variances = _settled(sweep, self.zeros(*scores.shape[2:])[seed], reach)
         return backups.moments(values, variances, prior)
 
     def _fitting_levels(self) -> Levels:
@@ -230,15 +237,30 @@ class TableExplorer(SafeExplorer):
         from_start = (starts * values).sum(dim=1) / starts.sum(dim=1).clamp_min(1)
         return best_threshold(needs, from_start + utility(-needs, self.task.risk), self.task.risk)
 
-    def _bar(self, state: Tensor, mask: Tensor | None, unless: Tensor | None = None) -> None:
-        if mask is not None:
-            index = state.view(-1, 1, 1, 1).expand(-1, mask.shape[1], 1, 1)
-            barred = mask.float().log()[..., None, None]
-            if unless is not None:
-                barred = torch.where(
-                    unless.view(-1, 1, 1, 1), self._barred.gather(2, index), barred
-                )
-            self._barred.scatter_(2, index, barred)
+    def _choices(self) -> Choices:
+        return Choices(self._masks.options() if self.task.spaces.masked else None)
+
+    def _owed_a_try(self) -> Tensor:
+        """Pairs tried too seldom for the time that has passed, however certain they look.
+
+        One unlucky try can hide a good action in a world that otherwise never surprises. What is
+        owed grows as the root of the mean tries per pair, but as its logarithm where each try fell.
+        """
+        each = (1, 2, 3)
+        mean = self._tries.sum(each, True) / (self._tries > 0).sum(each, True).clamp_min(1)
+        deadly = self._falls == self._tries
+        return self._tries < torch.where(deadly, mean.log10() - 0.5, mean.sqrt() / 2)
+
+    def _finest_levels(self) -> Levels:
+        """Levels close enough to tell apart any two rewards seen, as far as memory allows."""
+        levels = self._fitting_levels()
+        if not self.whole_episode:
+            return levels
+        steps = self.counts.reward.flatten(1).sort(dim=1).values.diff(dim=1)
+        coarseness = levels.spacing / steps.masked_fill_(steps == 0, torch.inf).amin(dim=1)
+        room = max(_FINEST_TABLE // (self._tries[0].numel() * levels.count), 1).bit_length() - 1
+        halvings = torch.where(coarseness > 1, coarseness.log2().ceil() + 1, 0).clamp_max(room)
+        return Levels(levels.count * 2 ** int(halvings.max()), levels.spacing / halvings.exp2())
 
 
 def _settled(sweep: Sweep, zeros: Tensor, reach: Tensor) -> tuple[Tensor, Tensor, Tensor]:

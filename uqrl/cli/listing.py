@@ -55,7 +55,7 @@ def _about(name: str) -> Tables:
         return {"options": _described(ENVIRONMENTS[name].build(options))}
     if name in (tables := _everything()):
         return {name: tables[name]}
-    raise unknown("name", name, [*AGENTS, *ENVIRONMENTS, *tables])
+    raise unknown("agent or built-in environment", name, [*AGENTS, *ENVIRONMENTS, *tables])
 
 
 def _described(settings: Settings) -> list[dict[str, Any]]:

@@ -60,6 +60,7 @@ def _checked(name: str, value: Any, kind: Any, about: About) -> Any:
     if get_origin(kind) is tuple:
         if isinstance(value, str) and re.fullmatch(r"\d+([x, ]+\d+)*", value):
             value = [int(part) for part in re.findall(r"\d+", value)]
+        value = value.tolist() if hasattr(value, "tolist") else value
         items = value if isinstance(value, list | tuple) else [value]
         if not items:
             raise UqrlError(f"{name} needs at least one number.")
@@ -80,7 +81,7 @@ def number(name: str, value: Any, low: float, high: float, *, whole: bool = Fals
         raise UqrlError(f"{name} must be a number, not {value!r}.{hint}")
     given: Any = value
     if not low <= given <= high:
-        raise UqrlError(f"{name} must be between {low:,.12g} and {high:,.12g}, not {value}.")
+        raise UqrlError(f"{name} must be between {low:,.16g} and {high:,.16g}, not {value}.")
     if whole and value != math.floor(value):
         raise UqrlError(f"{name} must be a whole number, not {value}.")
     return value

@@ -146,7 +146,10 @@ class GymBatch(Batch):
 
 
 def _finite(name: str, value: Any) -> float:
-    number = value.item() if hasattr(value, "item") else value
+    try:
+        number = float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise UqrlError(f"Its {name} must be one number, not {value!r}.") from None
     if not abs(number) <= _LARGEST_FLOAT:
         raise UqrlError(f"Its {name} is {'NaN' if math.isnan(number) else number}.")
     return number

@@ -14,6 +14,7 @@ import torch
 
 from uqrl.core.distributions import GaussianMixture
 from uqrl.core.risk import Risk
+from uqrl.core.settings import number
 from uqrl.envs.model import Model, World
 from uqrl.envs.outcomes import Outcomes, Policy, exact_outcomes
 from uqrl.envs.planning import Plan, Unrolled, best_for_mean
@@ -29,7 +30,8 @@ class Solution:
     risk: Risk
     policy: Policy
     outcomes: Outcomes
-    world: World | None = None
+    horizon: int
+    world: World | None
 
     @property
     def value(self) -> float:
@@ -64,6 +66,9 @@ class Solution:
 
     def action(self, state: int, time: int = 0, so_far: float = 0.0) -> int:
         """The best action in a state that can be reached in `time` steps with that return."""
+        _, states, _ = self.outcomes.visits.shape
+        number("state", state, 0, states - 1, whole=True)
+        number("time", time, 0, self.horizon - 1, whole=True)
         earned = torch.tensor([[so_far]], dtype=torch.float64)
         return int(self.policy(time, torch.tensor([[state]]), earned))
 
@@ -78,7 +83,7 @@ def solve(
 def solve_source(source: Source, risk: Risk) -> Solution:
     model = source.require_model()
     policy = best_policy(model, risk)
-    return Solution(risk, policy, exact_outcomes(model, policy), source.world)
+    return Solution(risk, policy, exact_outcomes(model, policy), model.horizon, source.world)
 
 
 def best_policy(model: Model, risk: Risk) -> Policy:

@@ -99,7 +99,9 @@ def open_source(env: EnvLike, options: Mapping[str, Any] | None = None) -> Sourc
             return _WorldSource(name, name, row.build(options))
     file, _, function = text.rpartition(":")
     if file.endswith(".py") or text.endswith(".py"):
-        return _GymSource(Recipe(text, None, options), _function_in(file or text, function))
+        return _GymSource(
+            Recipe(text, None, options), _function_in(file or text, file and function)
+        )
     if text.lower().endswith(".toml") or Path(text).is_file():
         return _WorldSource(Path(text).stem, "gridworld", Gridworld.read(text, options))
     if not file and text not in gymnasium.registry:
@@ -207,5 +209,8 @@ def _function_in(file: str, name: str) -> Callable[..., Env]:
     finally:
         sys.path.remove(folder)
     if not callable(function):
-        raise UqrlError(f"{file} has no function {name!r}. Name one, as in {file}:make.")
+        missing = f"{file} has no function {name!r}. " if name else ""
+        raise UqrlError(
+            f"{missing}Name the function that makes the environment, as in {file}:make."
+        )
     return function

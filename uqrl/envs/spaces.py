@@ -1,6 +1,7 @@
 """What a learner knows of an environment's spaces, in a form that can be stored as JSON."""
 
 import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,8 +57,8 @@ class Spaces:
         )
 
     def __str__(self) -> str:
-        inputs = "states" if self.finite else "features"
-        return f"{self.inputs} {inputs}, {self.actions} {'masked ' * self.masked}actions"
+        actions = f"{self.actions} {'masked ' * self.masked}actions from {self.first_action}"
+        return f"observing {_described(self.layout)}, with {actions}"
 
     def encode(self, observation: Any) -> NDArray[Any]:
         """A copy of one observation, or of a batch with its axes first, as a learner takes it."""
@@ -66,13 +67,21 @@ class Spaces:
         except UqrlError:
             raise
         except (LookupError, TypeError, ValueError) as error:
-            raise UqrlError(f"The observation does not fit its space: {error!r}.") from error
+            raise UqrlError(
+                f"The observation {reprlib.repr(observation)} does not fit its space, "
+                f"{_described(self.layout)}. In a batch, each of those arrays gains a first axis."
+            ) from error
 
     def encode_mask(self, mask: Any) -> NDArray[np.bool_]:
-        legal = np.asarray(mask).astype(bool)
+        legal = as_array(mask).astype(bool)
         if legal.shape[-1:] != (self.actions,):
             raise UqrlError(f"An action mask needs {self.actions} entries, not {legal.shape}.")
         return legal
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """From NumPy, Python, or a tensor on any device."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
 def mask_inside(observation: Any) -> Any:
@@ -110,6 +119,15 @@ def _layout(space: spaces.Space[Any]) -> Layout:
     )
 
 
+def _described(layout: Layout) -> str:
+    if layout["kind"] == "parts":
+        return "{" + ", ".join(f"{k!r}: {_described(part)}" for k, part in layout["parts"]) + "}"
+    if layout["kind"] == "box":
+        return f"numbers of shape {tuple(layout['shape'])}"
+    spans = zip(layout["starts"], layout["sizes"], strict=True)
+    return " by ".join(f"{size} values from {start}" for start, size in spans)
+
+
 def _leaves(layout: Layout) -> list[Layout]:
     if layout["kind"] != "parts":
         return [layout]
@@ -121,7 +139,7 @@ def _encode(layout: Layout, value: Any, *, one_hot: bool) -> NDArray[Any]:
         parts = [_encode(part, value[key], one_hot=one_hot) for key, part in layout["parts"]]
         return np.concatenate(parts, axis=-1) if one_hot else parts[0]
 
-    array = np.asarray(value)
+    array = as_array(value)
     batch = array.ndim - len(layout["shape"])
     if batch < 0 or list(array.shape[batch:]) != layout["shape"]:
         raise UqrlError(f"The observation has shape {array.shape}, not {tuple(layout['shape'])}.")

@@ -59,7 +59,7 @@ class OutcomeCounts:
         return cls(count, successor, reward, spread, reward.new_zeros(shape[0], 2))
 
     def add(self, pair: Tensor, successor: Tensor, reward: Tensor, chance: Tensor) -> Tensor:
-        """Count one transition per seed, and return whether it was its pair's first.
+        """Count one transition per seed, and return how often its pair was tried before.
 
         A known successor with a new reward gets a new slot only while half are free, and otherwise
         joins the slot with the nearest reward. So noisy rewards cannot crowd out a rare successor.
@@ -94,7 +94,7 @@ class OutcomeCounts:
         self.novelty.add_(
             torch.stack([repeat & ~joins, repeat.float() / tries.clamp_min(1)], dim=1)
         )
-        return ~repeat
+        return tries
 
     def of(self, seeds: Tensor) -> "OutcomeCounts":
         """The counts of `seeds`. Repeat a seed to draw several worlds for it."""
