@@ -1,5 +1,6 @@
-"""`safe-explorer` with each of its parts taken out in turn."""
+"""`safe-explorer` with each of its parts taken out in turn. Name `finite` or `vector` for one."""
 
+import sys
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -28,6 +29,7 @@ FINITE = {
         patch.multiple(outcome_counts, _PRIOR_SURPRISES=1e9, _PRIOR_REPEATS=1e9),
         {},
     ),
+    "owed tries": (patch.object(TableExplorer, "_owed_a_try", lambda self: self._tries < 0), {}),
     "demotion between plans": (patch.object(TableExplorer, "_demote", lambda *_: None), {}),
 }
 VECTOR = {
@@ -79,6 +81,8 @@ if __name__ == "__main__":
         ),
         (vector, VECTOR, ("one-hot cliff, `cvar:0.1`: optimal", "CartPole-v1 return")),
     ]:
+        if sys.argv[1:] and measure.__name__ not in sys.argv:
+            continue
         header("without", *columns)
         for name, (change, settings) in variants.items():
             with change:

@@ -171,7 +171,7 @@ class TableExplorer(SafeExplorer):
         untried = _UNTRIED * scale.extreme
         # Until something has paid, the size of the prize is unknown, so leaders differ widely.
         guess = torch.minimum(scale.reach / streams.fork("prize").uniform(None).float(), untried)
-        tried = torch.where(scale.best > 0, scale.best, guess)
+        tried = torch.where(scale.best > 0, scale.best / 2, guess)
         ties = streams.fork("ties").uniform(None, *self._tries.shape[1:]).float().mul_(1e-5).add_(1)
         worth = torch.where(world.unknown == 1, untried.view(-1, 1, 1, 1), tried.view(-1, 1, 1, 1))
         return worth.mul_(ties).mul_(self.settings.optimism)
@@ -249,7 +249,7 @@ class TableExplorer(SafeExplorer):
         each = (1, 2, 3)
         mean = self._tries.sum(each, True) / (self._tries > 0).sum(each, True).clamp_min(1)
         deadly = self._falls == self._tries
-        return self._tries < torch.where(deadly, mean.log10() - 0.5, mean.sqrt() / 2)
+        return self._tries < torch.where(deadly, mean.log10() - 0.5, mean.sqrt() / 3)
 
     def _finest_levels(self) -> Levels:
         """Levels close enough to tell apart any two rewards seen, as far as memory allows."""

@@ -80,7 +80,7 @@ class SafeExplorerSettings(ReplaySettings):
     prior_scale: PriorScale = 1.0
     gain: Gain = 3.0
     lookahead: Annotated[int, About("most steps of reward in a target", 1, 100)] = 8
-    optimism: Annotated[float, About("worth of the unknown, in best returns seen", 0)] = 1.2
+    optimism: Annotated[float, About("scales the assumed worth of the unknown", 0)] = 1.2
     plan_every: Annotated[int, About("finite: steps between plans", 1)] = 10
     sweeps: Annotated[int, About("finite: backups of every state per plan", 1, 10_000)] = 10
     outcomes: Annotated[int, About("finite: outcomes kept per state and action", 2)] = 16
