@@ -207,3 +207,9 @@ def test_a_second_writer_is_refused():
     uqrl.train("dqn", "cliff-falls", steps=5, out="run")
     with RunFolder("run").locked(), pytest.raises(UqrlError, match="Another process"):
         uqrl.resume("run", steps=10)
+
+
+def test_evaluation_never_steps_the_environment_that_is_training():
+    only = worlds.Corridor()
+    with pytest.raises(UqrlError, match="same environment twice"):
+        uqrl.train("dqn", lambda: only, steps=20, eval_every=10)

@@ -42,7 +42,7 @@ class Driver:
         self.config, self._source = config, source
         schedule = config.schedule
         horizon = source.model.horizon if source.world and source.model else 2**31
-        task = config.task(schedule.steps or schedule.budget * horizon)
+        task = config.task(schedule.steps or (schedule.budget + 1) * horizon)
         learner_class = config.learner_class()
         require_memory(
             schedule.seeds * learner_class.footprint(task, device),

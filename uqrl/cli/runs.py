@@ -1,8 +1,11 @@
 """`uqrl train`, `uqrl resume` and `uqrl evaluate`."""
 
+import itertools
+import os
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -55,7 +58,6 @@ def train(
         episodes=episodes,
         risk=risk,
         env_options=options.pairs(env_option),
-        out=out or _new_folder(agent, env),
         device=device,
         eval_every=eval_every,
         eval_episodes=eval_episodes,
@@ -64,7 +66,8 @@ def train(
         progress=True,
         **settings,
     )
-    _train_and_report(start, json)
+    with nullcontext(out) if out else _new_folder(agent, env) as folder:
+        _train_and_report(partial(start, out=folder), json)
 
 
 def resume(
@@ -123,12 +126,24 @@ def evaluate(
     _report(run, overview, json)
 
 
-def _new_folder(agent: str, env: str) -> Path:
+@contextmanager
+def _new_folder(agent: str, env: str) -> Iterator[Path]:
+    """Claim a folder under runs/, so that commands started together each get their own."""
     stem = "".join(c if c.isalnum() else "-" for c in f"{agent}-{Path(env).stem}".lower())
-    number = 1
-    while (path := Path("runs") / f"{stem}-{number}").exists():
-        number += 1
-    return path
+    for number in itertools.count(1):
+        path = Path("runs") / f"{stem[:100]}-{number}"
+        try:
+            path.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise uqrl.UqrlError(f"Cannot make {path}: {error.strerror}. Give --out.") from error
+    try:
+        yield path
+    finally:
+        with suppress(OSError):
+            os.removedirs(path)  # only if nothing was written
 
 
 def _train_and_report(start: "Callable[[], Run]", json: bool) -> None:

@@ -20,8 +20,11 @@ def pick_device(name: str | torch.device) -> torch.device:
 
 def require_memory(size: int, device: torch.device, advice: str) -> None:
     """Refuse work that needs `size` bytes if the device has fewer free."""
-    on_card = device.type == "cuda"
-    free = torch.cuda.mem_get_info(device)[0] if on_card else psutil.virtual_memory().available
+    if device.type == "cuda":
+        torch.cuda.empty_cache()  # or what earlier runs left would count as used
+        free = torch.cuda.mem_get_info(device)[0]
+    else:
+        free = psutil.virtual_memory().available
     if size > free:
         raise UqrlError(
             f"This needs about {size / 2**30:,.1f} GiB of memory, and the {device.type} device "

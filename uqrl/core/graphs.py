@@ -1,5 +1,6 @@
 """CUDA graph capture: launch a step's many small kernels as one."""
 
+import gc
 from collections.abc import Callable
 
 import torch
@@ -38,6 +39,7 @@ class _Graph:
             return self._warm_up(draws)
         if not self._inputs:
             self._inputs = {name: value.clone() for name, value in draws.items()}
+            gc.collect()  # an old graph freed in mid-capture would invalidate it
             with torch.cuda.graph(self._graph, stream=self._stream):  # records, and runs nothing
                 self._outputs = self._stage(self._inputs)
         for name, value in draws.items():

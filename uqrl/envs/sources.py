@@ -161,6 +161,7 @@ class _WorldSource(Source):
 class _GymSource(Source):
     def __init__(self, recipe: Recipe, make: Callable[..., Env]) -> None:
         self.recipe, self._make = recipe, make
+        self._first_batch: list[Env] = []  # in training while later batches evaluate
         first = self._new()
         self._spare = [first]  # becomes seed 0's, so that `make` is called once per seed
         spaces = Spaces.of(first.observation_space, first.action_space)
@@ -181,7 +182,9 @@ class _GymSource(Source):
 
     def batch(self, streams: Streams, limit: float = math.inf) -> Batch:
         envs = [self._spare.pop() if self._spare else self._new() for _ in range(len(streams))]
-        if len({id(env.unwrapped) for env in envs}) < len(envs):
+        in_use = self._first_batch + envs
+        self._first_batch = self._first_batch or envs
+        if len({id(env.unwrapped) for env in in_use}) < len(in_use):
             raise UqrlError(
                 f"{self.recipe.label} returned the same environment twice. Make a new one."
             )
