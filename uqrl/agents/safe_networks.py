@@ -24,6 +24,7 @@ from uqrl.heads.network import orthogonal
 _RECENT_EPISODES = 16
 _THRESHOLDS = 65
 _TRIES_TO_TRUST = 10
+_HOPEFUL_STEPS = 10_000
 _RETHINK_EVERY = 100
 # Later rewards in a target speed long episodes up, but reflect other leaders' choices, which in a
 # short episode would hide the very alternatives that a member should value for itself.
@@ -69,7 +70,7 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def state(self) -> dict[str, Tensor]:
         recent = {"starts": self._starts, "start_masks": self._start_masks, "reach": self._reach}
-        tries = {"planes": self._tries.planes, "counts": self._tries.counts}
+        tries = {name: getattr(self._tries, name) for name in ("planes", "counts", "total")}
         return super().state() | self.episode_state() | sections(recent=recent, tries=tries)
 
     def scores(self, quantiles: Tensor, needed: Tensor | None) -> Tensor:
@@ -175,8 +176,10 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def _hopeful(self, quantiles: Tensor, observations: Tensor) -> Tensor:
         """Predictions, drawn towards an optimistic return where an action is seldom tried."""
-        prize = self.settings.optimism * self.scale.reach.clamp_min(self.settings.prior_scale)
+        prize = self.settings.optimism * self.scale.best.clamp_min(self.settings.prior_scale)
         unknown = (1 + self._tries.at(observations) / _TRIES_TO_TRUST) ** -2
+        # In a continuous space there is always somewhere new, so optimism must also fade with time.
+        unknown *= (1 - self._tries.total / _HOPEFUL_STEPS).relu()[:, None, None]
         return torch.lerp(quantiles, prize.view(-1, 1, 1, 1, 1), unknown[:, None, :, :, None])
 
     def _inputs(self, observations: Tensor, needed: Tensor) -> Tensor:

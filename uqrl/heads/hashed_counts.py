@@ -14,11 +14,13 @@ class HashedCounts:
     def __init__(self, features: int, actions: int, streams: Streams) -> None:
         self.planes = streams.normal(None, features, BITS)
         self.counts = self.planes.new_zeros(len(streams), 2**BITS, actions)
+        self.total = self.planes.new_zeros(len(streams))
         self._places = 2 ** torch.arange(BITS, device=streams.device)
 
     def add(self, observation: Tensor, action: Tensor) -> None:
         index = self._cells(observation[:, None]) * self.counts.shape[2] + action[:, None]
-        self.counts.flatten(1).scatter_add_(1, index, torch.ones_like(self.planes[:, 0, :1]))
+        self.counts.flatten(1).scatter_add_(1, index, torch.ones_like(self.total)[:, None])
+        self.total.add_(1)
 
     def at(self, observations: Tensor) -> Tensor:
         """`seeds x rows x actions`."""
