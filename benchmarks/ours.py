@@ -6,5 +6,6 @@ import sys
 import uqrl
 
 agent, env, steps, seeds = sys.argv[1:]
-run = uqrl.train(agent, env, steps=int(steps), seeds=int(seeds), device="cpu")
+risk = "mean-std:0.5" if agent in ("uadqn", "safe-explorer") else "mean"
+run = uqrl.train(agent, env, risk=risk, steps=int(steps), seeds=int(seeds), device="cpu")
 print(json.dumps({"returns": run.summary()["recent_return"].tolist()}))

@@ -119,6 +119,13 @@ def main() -> None:
             ours("uadqn", CLIFF, repeats=1),
             one_by_one([PLAIN, CLIFF], each),
         ),
+        "safe-explorer": lambda: compare(
+            "`safe-explorer`, `cliff-falls`",
+            "our `uadqn`",
+            1,
+            ours("safe-explorer", CLIFF, repeats=1),
+            ours("uadqn", CLIFF, repeats=1),
+        ),
         "help": help_time,
         "ten-times": ten_times,
     }
