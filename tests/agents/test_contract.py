@@ -203,7 +203,7 @@ def test_exact_and_sampled_evaluation_agree(agent, risk):
 )
 def test_it_learns_a_users_environment(agent, risk, make):
     settings = small(agent, gamma=0.9, target_every=20, learning_rate=5e-3, exploration_steps=200)
-    run = train(agent, risk, make, steps=1000, train_every=1, **settings)
+    run = train(agent, risk, make, steps=1000, train_every=1, **settings | {"hidden": (64, 64)})
     assert run.evaluate(episodes=1)["mean"].median() == pytest.approx(0.8)
 
 
