@@ -7,7 +7,7 @@ demo: .venv/.base
 	$(BIN)/python examples/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

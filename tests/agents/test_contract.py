@@ -14,6 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import uqrl
 from tests import worlds
 from uqrl.agents import RewardRelay
+from uqrl.agents.driver import Driver, sharing_key
 from uqrl.agents.learner import Task
 from uqrl.agents.rollout import Rollout
 from uqrl.agents.table import AGENTS
@@ -27,8 +28,9 @@ from uqrl.envs.sources import open_source
 SMALL = {"hidden": (16, 16), "warmup": 20, "batch_size": 16, "quantiles": 8, "members": 3}
 # The first has fewer states than a batch has rows, and the second more.
 WORLDS = [("cliff-falls", {"wind": 0.2}), ("deep-sea", {"size": 6, "stochastic": True})]
-CASES = [(name, row.default_risk) for name, row in AGENTS.items()] + [
-    (name, "cvar:0.4") for name, row in AGENTS.items() if "cvar" in row.risks
+DISCRETE = {name: row for name, row in AGENTS.items() if "discrete" in row.actions}
+CASES = [(name, row.default_risk) for name, row in DISCRETE.items()] + [
+    (name, "cvar:0.4") for name, row in DISCRETE.items() if "cvar" in row.risks
 ]
 
 pytestmark = pytest.mark.parametrize(("agent", "risk"), CASES)
@@ -37,7 +39,15 @@ each_world = pytest.mark.parametrize(("env", "options"), WORLDS)
 
 def small(agent, **changes):
     known = AGENTS[agent].settings.describe()
+    if agent == "sb3:ppo":
+        changes |= {"train_every": 48, "epochs": 3}
     return {name: value for name, value in (SMALL | changes).items() if name in known}
+
+
+@pytest.fixture
+def replayable(agent):
+    if not AGENTS[agent].learner_class().on_device:
+        pytest.skip("the bridge is not replayed from a graph")
 
 
 def train(agent, risk, env="cliff-falls", options=None, **arguments):
@@ -99,6 +109,21 @@ def test_the_seed_decides_the_run_and_global_state_is_untouched(agent, risk):
     assert before[2] == torch.get_num_threads()
 
 
+@pytest.mark.parametrize("kind", ["finite", "vectors"])
+def test_runs_that_share_a_driver_end_bit_for_bit_as_they_would_alone(agent, risk, kind):
+    runs = []
+    for index, wind in enumerate([0, 0.2, 0.4]):
+        level = risk if risk == "mean" else f"{risk.partition(':')[0]}:0.{index + 3}"
+        world = ("cliff-falls", {"wind": wind}) if kind == "finite" else ("CartPole-v1", None)
+        schedule = {"steps": 120, "eval_every": 60, "eval_episodes": 1}
+        runs.append(train(agent, level, *world, out=f"run{index}", **schedule))
+    configs, sources = [run.config for run in runs], [run.source() for run in runs]
+    assert len(set(map(sharing_key, configs))) == 1
+    together = Driver(configs, sources, torch.device("cpu")).train_all()
+    alone = [read_tensors(run.path / "checkpoint.safetensors") for run in runs]
+    torch.testing.assert_close(together, alone, rtol=0, atol=0)
+
+
 @each_world
 @pytest.mark.parametrize("shift", [3.0, float("nan")])
 def test_one_seeds_data_cannot_move_anothers_weights(agent, risk, env, options, shift):
@@ -119,6 +144,7 @@ def test_one_seeds_data_cannot_move_anothers_weights(agent, risk, env, options, 
 
 
 @each_world
+@pytest.mark.usefixtures("replayable")
 def test_a_step_reads_nothing_back_from_the_device(agent, risk, env, options):
     rollout = rollout_of(agent, risk, env, options, device="meta")
     steps = range(98, 101)
@@ -128,6 +154,7 @@ def test_a_step_reads_nothing_back_from_the_device(agent, risk, env, options):
         rollout.learner.learn(step)
 
 
+@pytest.mark.usefixtures("replayable")
 def test_nor_does_a_learner_of_masked_vectors(agent, risk):
     spaces = replace(open_source(worlds.ReusedArray).spaces, masked=True)
     learner = build(agent, risk, spaces, Streams.start(0, 3, "meta"))
@@ -142,6 +169,7 @@ def test_nor_does_a_learner_of_masked_vectors(agent, risk):
 
 
 @each_world
+@pytest.mark.usefixtures("replayable")
 def test_a_recorded_step_replays_as_a_cuda_graph_would(agent, risk, env, options, monkeypatch):
     """A trace, like a graph, freezes Python's values and the identity of each tensor."""
 
@@ -179,6 +207,10 @@ def test_a_loaded_agent_predicts_as_the_trained_one(agent, risk):
     actions, _ = loaded.predict(states)
     assert str(loaded.risk) == risk
     assert actions.tolist() == [trained.predict(state)[0] for state in states]
+    if agent == "sb3:ppo":
+        with pytest.raises(uqrl.UqrlError, match="no belief"):
+            loaded.belief(5)
+        return
     assert loaded.belief(5).epistemic.shape == (4,)
     assert torch.equal(loaded.belief(states).total, trained.belief(states).total)
     assert loaded.belief(states).total.isfinite().all()
@@ -202,8 +234,15 @@ def test_exact_and_sampled_evaluation_agree(agent, risk):
     ],
 )
 def test_it_learns_a_users_environment(agent, risk, make):
+    if open_source(make).spaces.masked and not AGENTS[agent].masks:
+        with pytest.raises(uqrl.UqrlError, match="masked.*Agents that can: safe-explorer"):
+            train(agent, risk, make)
+        return
     settings = small(agent, gamma=0.9, target_every=20, learning_rate=5e-3, exploration_steps=200)
-    run = train(agent, risk, make, steps=1000, train_every=1, **settings | {"hidden": (64, 64)})
+    budget = (
+        {"steps": 1000, "train_every": 1} if AGENTS[agent].masks else {"steps": 600, "seeds": 1}
+    )
+    run = train(agent, risk, make, **budget | settings | {"hidden": (64, 64)})
     assert run.evaluate(episodes=1)["mean"].median() == pytest.approx(0.8)
 
 
@@ -221,6 +260,7 @@ def test_it_passes_through_evaluate_policy(agent, risk):
 
 @pytest.mark.gpu
 @each_world
+@pytest.mark.usefixtures("replayable")
 def test_graph_replay_equals_eager_cuda(agent, risk, env, options, monkeypatch):
     replayed = train(agent, risk, env, options, steps=250, out="graph", device="cuda")
     monkeypatch.setattr(graphs, "_Graph", lambda stage: stage)
@@ -239,5 +279,6 @@ def test_a_cuda_run_resumes_exactly_and_continues_on_the_cpu(agent, risk):
 
 @pytest.mark.gpu
 def test_a_users_environment_trains_on_cuda(agent, risk):
-    run = train(agent, risk, worlds.MaskInObservation, steps=200, device="cuda")
+    make = worlds.MaskInObservation if AGENTS[agent].masks else worlds.Nested
+    run = train(agent, risk, make, steps=200, device="cuda")
     assert run.evaluate(episodes=2, device="cuda")["mean"].notna().all()

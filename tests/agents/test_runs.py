@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import uqrl
 from tests import worlds
 from uqrl import UqrlError
-from uqrl.agents.folder import RunFolder
+from uqrl.core.storage import locked
 
 
 def contents(folder):
@@ -205,7 +205,7 @@ def test_a_later_format_asks_for_an_upgrade():
 
 def test_a_second_writer_is_refused():
     uqrl.train("dqn", "cliff-falls", steps=5, out="run")
-    with RunFolder("run").locked(), pytest.raises(UqrlError, match="Another process"):
+    with locked(Path("run")), pytest.raises(UqrlError, match="Another process"):
         uqrl.resume("run", steps=10)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from uqrl.agents.config import RunConfig
-from uqrl.agents.learner import Learner, best_action
+from uqrl.agents.learner import Learner
 from uqrl.core.beliefs import Belief
 from uqrl.core.errors import UqrlError
 from uqrl.envs.spaces import as_array, mask_inside
@@ -36,7 +36,7 @@ class Agent:
         *,
         reward: ArrayLike | None = None,
         action_masks: ArrayLike | None = None,
-    ) -> tuple[NDArray[np.int64], State | None]:
+    ) -> tuple[NDArray[Any], State | None]:
         """The action for one observation or for each of a batch, as in Stable-Baselines3.
 
         Args:
@@ -49,15 +49,13 @@ class Agent:
         inputs, shape = self._encode(observation)
         so_far = self._return_so_far(shape, state, episode_start, reward)
         earned = torch.tensor(so_far, dtype=torch.float32).view(1, -1)
-        scores = self._learner.preferences(inputs, earned)[0]
-        if not deterministic:
-            doubt = self._learner.belief(inputs, earned).epistemic[0].sqrt()
-            scores = scores + doubt * torch.from_numpy(self._random.standard_normal(doubt.shape))
         mask = self._mask(
             inputs[0], mask_inside(observation) if action_masks is None else action_masks
         )
-        action = best_action(scores, mask).numpy() + self._spaces.first_action
-        return action.reshape(shape)[()], (so_far,) if self.risk_scope == "episode" else None
+        chosen = self._learner.choose(inputs, earned, mask, None if deterministic else self._random)
+        actions = self._spaces.decode(chosen[0].numpy())
+        action = actions.reshape((*shape, *actions.shape[1:]))[()]
+        return action, (so_far,) if self.risk_scope == "episode" else None
 
     def belief(self, observation: Any, *, so_far: ArrayLike = 0.0) -> Belief:
         """The belief about each action's discounted return from here on.
@@ -100,7 +98,7 @@ class Agent:
         if reward is None and going_on.any():
             raise UqrlError(
                 f"{needs} the last step's reward=. For a caller that cannot pass it, such as "
-                "evaluate_policy, use uqrl.agents.RewardRelay."
+                "evaluate_policy, use uqrl.agents.RewardRelay, or VecRewardRelay for a VecEnv."
             )
         return np.where(going_on, _per_row("state", state[0], shape) + last, 0)
 

@@ -6,17 +6,21 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from uqrl.agents.learner import Learner, Task
-from uqrl.agents.table import AGENTS
+from uqrl.agents.learner import Learner, Task, restore
+from uqrl.agents.table import AGENTS, require_actions
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
 from uqrl.core.settings import About, Settings
+from uqrl.core.streams import Streams
 from uqrl.envs.model import SolvedRule
 from uqrl.envs.sources import Recipe
 from uqrl.envs.spaces import Spaces
 
 FORMAT = 1
+DEFAULT_STEPS = 10_000
 _MOST = 10**12
 
 
@@ -56,6 +60,9 @@ class RunConfig:
     spaces: Spaces
     solved_rule: SolvedRule | None
 
+    def __post_init__(self) -> None:
+        require_actions(self.agent, self.spaces)
+
     @property
     def risk_scope(self) -> str:
         """`episode` if the risk is of the whole episode's return, or `step` if of the rest."""
@@ -67,6 +74,13 @@ class RunConfig:
 
     def task(self, steps: int) -> Task:
         return Task(self.settings, self.spaces, self.risk, steps)
+
+    def predictor(self, state: Mapping[str, Tensor], seeds: range, device: torch.device) -> Learner:
+        """A learner that only predicts, from some seeds of a learner's `state`."""
+        learner = self.learner_class()(self.task(0), Streams.start(0, len(seeds), device))
+        restore(learner.state(), {name: t[seeds.start : seeds.stop] for name, t in state.items()})
+        learner.refresh()
+        return learner
 
     def to_json(self) -> str:
         fields = asdict(self) | {"risk": str(self.risk), "risk_scope": self.risk_scope}

@@ -4,8 +4,9 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from uqrl.core.storage import section, sections
 from uqrl.core.streams import Streams
 from uqrl.envs.gym_batch import EnvironmentFailure
 from uqrl.envs.model import Flags
-from uqrl.envs.sources import EnvLike, Source
+from uqrl.envs.sources import EnvLike, Source, joint_batch
 
 _TRAINING_PER_SAVE = 20  # a slow disk spaces checkpoints out, to a twentieth of the time
 
@@ -36,27 +37,41 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Driver:
-    """Trains one run until its budget is spent."""
+    """Trains a run until its budget is spent, or several whose seeds lie side by side.
 
-    def __init__(self, config: RunConfig, source: Source, device: torch.device) -> None:
-        self.config, self._source = config, source
-        schedule = config.schedule
-        horizon = source.model.horizon if source.world and source.model else 2**31
-        task = config.task(schedule.steps or (schedule.budget + 1) * horizon)
-        learner_class = config.learner_class()
+    Runs can share a driver if their `sharing_key`s are equal. Each gets the random streams that
+    it would have alone.
+    """
+
+    def __init__(
+        self, configs: Sequence[RunConfig], sources: Sequence[Source], device: torch.device
+    ) -> None:
+        self.config, self._runs = configs[0], list(zip(configs, sources, strict=True))
+        seeds, learner_class = self.config.schedule.seeds, self.config.learner_class()
+        task = self.config.task(max(most_steps(*run) for run in self._runs))
         require_memory(
-            schedule.seeds * learner_class.footprint(task, device),
+            len(configs) * seeds * learner_class.footprint(task, device),
             device,
             "Use fewer seeds, or a smaller buffer_size or network.",
         )
-        self._streams = Streams.start(schedule.seed, schedule.seeds, device)
-        learner = learner_class(task, self._streams.fork("learner"))
-        self.rollout = Rollout(learner, source.batch(self._streams.fork("environment")))
-        self._evaluations: dict[str, Tensor] = {}
+        task = replace(task, levels=tuple(c.risk.level for c in configs for _ in range(seeds)))
+        self._streams = Streams.start(self.config.schedule.seed, seeds, device)
+        streams = Streams(self._streams.keys.repeat(len(configs)))
+        batch = joint_batch(sources, streams.fork("environment"))
+        self.rollout = Rollout(learner_class(task, streams.fork("learner")), batch)
+        self._seats = [range(i * seeds, (i + 1) * seeds) for i in range(len(configs))]
+        self._evaluations: list[dict[str, Tensor]] = [{} for _ in configs]
 
     def load(self, saved: dict[str, Tensor]) -> None:
         self.rollout.load(saved)
-        self._evaluations = section(saved, "evaluation")
+        self._evaluations = [section(saved, "evaluation")]
+
+    def train_all(self) -> list[dict[str, Tensor]]:
+        """Train with nothing shown or saved, and return each run's checkpoint."""
+        with closing(self.rollout.batch):
+            self._loop(None, Monitor(self.config, None, progress=False, step=0), lambda: 0, 0)
+        self.rollout.check_divergence()
+        return [self._state(index) for index in range(len(self._runs))]
 
     def train(
         self, folder: RunFolder | None, env: EnvLike | None, *, progress: bool, save_every: float
@@ -105,35 +120,38 @@ class Driver:
                 took = time.monotonic() - began
                 next_save = began + max(save_every, took * _TRAINING_PER_SAVE)
 
-    def _evaluate(self, seeds: Flags, step: int, monitor: Monitor) -> None:
-        columns = evaluation.score(
-            self.config,
-            self.rollout.learner,
-            self._source,
-            risk=self.config.risk,
-            episodes=self.config.schedule.eval_episodes,
-            streams=self._streams.fork(f"evaluation {step}"),
-            prefer_exact=True,
-        )
-        rows = {name: values[seeds] for name, values in columns.items()}
-        monitor.plot("greedy", step, {name: rows[name] for name in ("value", "mean")})
-        for name, values in (rows | {"step": np.full(seeds.sum(), step)}).items():
-            new = torch.tensor(values)
-            self._evaluations[name] = torch.cat([self._evaluations.get(name, new[:0]), new])
+    def _evaluate(self, active: Flags, step: int, monitor: Monitor) -> None:
+        learner = self.rollout.learner
+        for (config, source), seats, table in zip(
+            self._runs, self._seats, self._evaluations, strict=True
+        ):
+            if not (seeds := active[seats]).any():
+                continue
+            alone = len(seats) == learner.seeds
+            columns = evaluation.score(
+                config,
+                learner if alone else config.predictor(learner.state(), seats, learner.device),
+                source,
+                risk=config.risk,
+                episodes=config.schedule.eval_episodes,
+                streams=self._streams.fork(f"evaluation {step}"),
+                prefer_exact=True,
+            )
+            rows = {name: values[seeds] for name, values in columns.items()}
+            monitor.plot("greedy", step, {name: rows[name] for name in ("value", "mean")})
+            for name, values in (rows | {"step": np.full(seeds.sum(), step)}).items():
+                new = torch.tensor(values)
+                table[name] = torch.cat([table.get(name, new[:0]), new])
 
-    def _state(self) -> dict[str, Tensor]:
-        return self.rollout.state() | sections(evaluation=self._evaluations)
+    def _state(self, run: int = 0) -> dict[str, Tensor]:
+        return self.rollout.state(self._seats[run]) | sections(evaluation=self._evaluations[run])
 
     def _finish(self, folder: RunFolder | None, env: EnvLike | None) -> Run:
         self.rollout.check_divergence()
         state = self._state()
         run = Run(self.config, state, folder.path if folder else None, env)
         if folder:
-            folder.write_checkpoint(state)
-            folder.write_table("episodes", run.episodes())
-            folder.write_table("summary", run.summary())
-            if self._evaluations:
-                folder.write_table("evaluations", run.evaluations())
+            folder.write_results(state, run)
         if lost := np.flatnonzero(self.rollout.log.diverged).tolist():
             warnings.warn(
                 f"{len(lost)} of {self.config.schedule.seeds} seeds diverged and were stopped: "
@@ -142,6 +160,19 @@ class Driver:
                 stacklevel=4,
             )
         return run
+
+
+def sharing_key(config: RunConfig) -> str:
+    """What runs must have in common to train as one: all but the dynamics and the risk's level."""
+    risk, env = config.risk, config.env
+    about = (config.agent, config.settings, config.schedule, config.spaces)
+    return repr((*about, risk.kind, risk.neutral, env.built_in))
+
+
+def most_steps(config: RunConfig, source: Source) -> int:
+    """A bound on the steps of each seed."""
+    horizon = source.model.horizon if source.world and source.model else 2**31
+    return config.schedule.steps or (config.schedule.budget + 1) * horizon
 
 
 @contextmanager

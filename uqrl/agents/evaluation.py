@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.config import RunConfig
-from uqrl.agents.learner import Learner, best_action
+from uqrl.agents.learner import Learner
 from uqrl.agents.log import Columns, EpisodeLog
 from uqrl.core.distributions import Atoms
 from uqrl.core.risk import Risk
@@ -28,7 +28,7 @@ def exact(config: RunConfig, learner: Learner, source: Source) -> Outcomes:
     def greedy(time: int, states: Tensor, so_far: Tensor) -> Tensor:
         states, so_far = states.to(learner.device), so_far.to(learner.device, torch.float32)
         mask = None if masks is None else masks[states]
-        return best_action(learner.preferences(states, so_far), mask).cpu()
+        return learner.choose(states, so_far, mask).cpu()
 
     if config.risk_scope == "episode":
         return exact_outcomes(model, greedy, learner.seeds)
@@ -74,8 +74,9 @@ def _play(learner: Learner, source: Source, episodes: int, streams: Streams) -> 
             steps, records = range(now, now + 50), []
             batch.activate(active, now)
             for draws in by_step(batch.plan(steps)) or [{}] * len(steps):
-                scores = learner.preferences(batch.observation[:, None], so_far).squeeze(1)
-                step = batch.step(best_action(scores, batch.mask), draws)
+                mask = None if batch.mask is None else batch.mask[:, None]
+                action = learner.choose(batch.observation[:, None], so_far, mask).squeeze(1)
+                step = batch.step(action, draws)
                 so_far.add_(step.reward[:, None]).masked_fill_(step.done[:, None], 0)
                 records.append(step.logged)
             log.record(active, records)

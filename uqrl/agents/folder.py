@@ -1,24 +1,21 @@
 """A run's folder on disk."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
 from torch import Tensor
 
 from uqrl.agents.config import RunConfig
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import read_json, read_tensors, replacing, write_tensors, write_text
+from uqrl.core.storage import read_json, read_tensors, write_tensors, write_text
+from uqrl.data.tables import write_table
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-_LOCK = ".lock"
+    from uqrl.agents.run import Run
 
 
 class RunFolder:
@@ -39,22 +36,6 @@ class RunFolder:
             raise UqrlError(f"{self.path} is a file. A run needs a new or empty folder.")
         if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
             raise UqrlError(f"{self.path} is not empty. A run needs a new or empty folder.")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other writers out. The system releases the lock if this process is killed."""
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise UqrlError(f"Another process is training in {self.path}.") from None
-        except OSError as error:
-            raise UqrlError(f"Cannot write to {self.path}: {error.strerror}.") from error
-        try:
-            yield
-        finally:
-            lock.release()
 
     def write_config(self, config: RunConfig, world: World | None = None) -> None:
         write_text(self._config, config.to_json())
@@ -80,6 +61,10 @@ class RunFolder:
             raise UqrlError(f"The run's checkpoint, {self._checkpoint}, is missing.")
         return None
 
-    def write_table(self, name: str, table: "pd.DataFrame") -> None:
-        with replacing(self.path / f"{name}.csv") as draft:
-            table.to_csv(draft, index=False)
+    def write_results(self, state: Mapping[str, Tensor], run: "Run") -> None:
+        """The last checkpoint, and the run's tables."""
+        self.write_checkpoint(state)
+        write_table(self.path / "episodes.csv", run.episodes())
+        write_table(self.path / "summary.csv", run.summary())
+        if not (evaluations := run.evaluations()).empty:
+            write_table(self.path / "evaluations.csv", evaluations)

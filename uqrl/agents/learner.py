@@ -1,19 +1,23 @@
 """What the run driver needs of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from uqrl.core.beliefs import Belief
+from uqrl.core.distributions import Atoms
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
 from uqrl.core.streams import Draws, Streams
 from uqrl.envs.batch import Step
 from uqrl.envs.spaces import Spaces
+
+_LARGEST_SANE_WEIGHT = 1e6
 
 
 @dataclass(frozen=True)
@@ -22,12 +26,14 @@ class Task:
 
     Attributes:
         steps: the most that it will take, which bounds its memory; 0 if it only predicts.
+        levels: each seed's level of the risk in training, where runs share the learner.
     """
 
     settings: Any
     spaces: Spaces
     risk: Risk
     steps: int
+    levels: tuple[float, ...] = ()
 
 
 class Learner(ABC):
@@ -36,11 +42,19 @@ class Learner(ABC):
     Every tensor has seeds first, and no seed's numbers reach another's. `act`, `observe` and the
     updates keep fixed shapes, change state in place and read nothing back, so that CUDA can
     replay them. Whatever depends only on the step number comes from `plan`.
+
+    Attributes:
+        on_device: false for a learner that keeps none of those rules for replay.
+        risk_levels: each seed's level of the task's risk, as doubles.
     """
+
+    on_device: ClassVar[bool] = True
 
     def __init__(self, task: Task, streams: Streams) -> None:
         self.task, self.streams = task, streams
         self.seeds, self.device = len(streams), streams.device
+        levels = task.levels or (task.risk.level,) * self.seeds
+        self.risk_levels = torch.tensor(levels, dtype=torch.float64, device=self.device)
 
     @classmethod
     def suited_to(cls, spaces: Spaces) -> "type[Learner]":
@@ -76,6 +90,24 @@ class Learner(ABC):
         """What the greedy policy maximises, `seeds x rows x actions`."""
         return self.belief(observations, so_far).risk(self.task.risk)
 
+    def choose(
+        self,
+        observations: Tensor,
+        so_far: Tensor,
+        mask: Tensor | None,
+        random: np.random.Generator | None = None,
+    ) -> Tensor:
+        """The greedy actions, `seeds x rows`. `random` adds one epistemic sd of noise to scores."""
+        scores = self.preferences(observations, so_far)
+        if random is not None:
+            doubt = self.belief(observations, so_far).epistemic.sqrt()
+            scores = scores + doubt * torch.from_numpy(random.standard_normal(doubt.shape))
+        return best_action(scores, mask)
+
+    def risk_of(self, outcomes: Atoms) -> Tensor:
+        """The task's risk of distributions with seeds first, each at its seed's level."""
+        return self.task.risk.of(outcomes, levels=self.risk_levels)
+
     @abstractmethod
     def state(self) -> dict[str, Tensor]:
         """Views of all that training changes or prediction needs."""
@@ -89,6 +121,13 @@ class Learner(ABC):
 
     def abandon_episode(self) -> None:  # noqa: B027
         """Forget the episode under way, which the environment cannot continue."""
+
+
+def blown_up(weights: Iterable[Tensor]) -> Tensor:
+    """Which seeds, the first axis, have weights that are huge or not finite."""
+    rows = (tensor.flatten(1) for tensor in weights)
+    spans = torch.stack([row.amax(dim=1) - row.amin(dim=1) for row in rows])
+    return ~(spans.amax(dim=0) < _LARGEST_SANE_WEIGHT)
 
 
 def best_action(scores: Tensor, mask: Tensor | None) -> Tensor:

@@ -110,6 +110,16 @@ class EpisodeLog:
         episodes = {f"episode.{name}": values for name, values in self.columns().items()}
         return {name: torch.tensor(values) for name, values in (self._totals() | episodes).items()}
 
+    def of(self, seeds: range) -> "EpisodeLog":
+        """The log of some seeds alone, numbered from 0."""
+        log, columns = EpisodeLog(len(seeds)), self.columns()
+        for name, values in log._totals().items():
+            values[:] = self._totals()[name][..., seeds]
+        rows = slice(*columns["seed"].searchsorted([seeds.start, seeds.stop]))
+        own = {name: values[rows] for name, values in columns.items()}
+        log._blocks = [own | {"seed": own["seed"] - seeds.start}]
+        return log
+
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> "EpisodeLog":
         log = cls(len(state["steps"]))

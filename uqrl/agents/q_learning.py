@@ -2,12 +2,13 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from uqrl.agents.learner import Learner, Task
+from uqrl.agents.learner import Learner, Task, blown_up
 from uqrl.agents.replay import Fields, Replay, Transitions
 from uqrl.agents.settings import ReplaySettings
 from uqrl.agents.targets import TargetNetwork, TargetTable
@@ -19,8 +20,8 @@ from uqrl.core.streams import Draws, Streams, by_step, step_numbers
 from uqrl.envs.batch import Step
 from uqrl.heads.adam import Adam
 from uqrl.heads.ensemble import Architecture, Ensemble
+from uqrl.heads.network import blank
 
-_LARGEST_SANE_WEIGHT = 1e6
 _FLUSH_EVERY = 100
 
 
@@ -82,7 +83,10 @@ class QLearner(Learner):
     def __init__(self, task: Task, streams: Streams) -> None:
         super().__init__(task, streams)
         self.settings = settings = task.settings
-        self.head = self.head_class(shape := self.architecture(task), streams.fork("head"))
+        shape = self.architecture(task)
+        if not task.steps:  # its weights will be loaded
+            shape = replace(shape, initialiser=blank)
+        self.head = self.head_class(shape, streams.fork("head"))
         if not task.steps:
             return
         self.adam = Adam(self.head.network.parameters, settings.learning_rate)
@@ -140,12 +144,9 @@ class QLearner(Learner):
             self.head.forward(None, out=self._table)
 
     def diverged(self) -> Tensor:
-        def largest(stacked: list[Tensor]) -> Tensor:
-            rows = [tensor.view(self.seeds, -1) for tensor in stacked]
-            return torch.stack([row.amax(dim=1) - row.amin(dim=1) for row in rows]).amax(dim=0)
-
-        sane = largest(self.adam.parameters) < _LARGEST_SANE_WEIGHT
-        return ~(sane & largest(self.adam.squares).isfinite())
+        squares = torch.stack([t.view(self.seeds, -1).amax(dim=1) for t in self.adam.squares])
+        weights = (tensor.view(self.seeds, -1) for tensor in self.adam.parameters)
+        return blown_up(weights) | ~squares.amax(dim=0).isfinite()
 
     def belief(self, observations: Tensor, so_far: Tensor) -> Belief:
         return self.head.belief(self.head.predict(observations).movedim(1, 0))

@@ -23,4 +23,4 @@ class QRDQN(DQN):
         return pinball_slope(predicted, targets)
 
     def judge(self, values: Tensor, batch: Transitions) -> tuple[Tensor, Tensor]:
-        return values, self.task.risk.of(Atoms(values))
+        return values, self.risk_of(Atoms(values))

@@ -33,9 +33,8 @@ class Rollout:
         self.learner, self.batch = learner, batch
         self.log = EpisodeLog(learner.seeds)
         self.between_steps = True
-        self._interact = (
-            captured(self.interact, learner.device) if batch.on_device else self.interact
-        )
+        replayable = batch.on_device and learner.on_device
+        self._interact = captured(self.interact, learner.device) if replayable else self.interact
         self._active = np.zeros(learner.seeds, bool)
         self._parked: dict[int, dict[str, Tensor]] = {}
         self._planned, self._plan = range(0), list[Draws]()
@@ -46,10 +45,12 @@ class Rollout:
             learner.seeds, remembered, spaces.actions, dtype=torch.bool, device=learner.device
         )
 
-    def state(self) -> dict[str, Tensor]:
-        """Everything that a checkpoint holds."""
+    def state(self, seeds: range | None = None) -> dict[str, Tensor]:
+        """Everything that a checkpoint holds, of some seeds or of all."""
         self.settle()
-        return self._tensors() | sections(log=self.log.state())
+        seeds = seeds or range(self.learner.seeds)
+        own = {name: t[seeds.start : seeds.stop] for name, t in self._tensors().items()}
+        return own | sections(log=self.log.of(seeds).state())
 
     def load(self, saved: dict[str, Tensor]) -> None:
         restore(self._tensors(), saved)
@@ -76,7 +77,7 @@ class Rollout:
         records: list[tuple[Tensor, ...]] = []
         episodes: Columns = {}
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(self.learner.on_device):
                 for step in range(steps.start, min(steps.stop, self._planned.stop)):
                     records.append(self._interact(self._plan[step - self._planned.start]))
                     self.learner.learn(step)

@@ -12,7 +12,7 @@ from torch import Tensor
 from uqrl.agents import evaluation
 from uqrl.agents.agent import Agent
 from uqrl.agents.config import RunConfig
-from uqrl.agents.learner import Learner, restore
+from uqrl.agents.learner import Learner
 from uqrl.agents.log import EpisodeLog
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
@@ -24,6 +24,7 @@ from uqrl.envs.outcomes import Outcomes
 from uqrl.envs.sources import EnvLike, Source, reopen_source
 
 RECENT_EPISODES = 100
+_CPU = torch.device("cpu")
 
 
 class Run:
@@ -98,7 +99,7 @@ class Run:
             raise UqrlError(
                 f"Seed {seed} diverged at step {self._log.steps[seed]:,}: it has no agent."
             )
-        learner = self._learner(slice(seed, seed + 1), torch.device("cpu"))
+        learner = self.predictor(range(seed, seed + 1))
         return Agent(self.config, learner, self._legal[seed], seed)
 
     def evaluate(
@@ -125,7 +126,7 @@ class Run:
         chosen = pick_device(device)
         columns = evaluation.score(
             self.config,
-            self._learner(slice(None), chosen),
+            self.predictor(device=chosen),
             self.source(env, env_options),
             risk=Risk.parse(risk or self.config.risk),
             episodes=sampled,
@@ -141,9 +142,7 @@ class Run:
     ) -> Outcomes:
         """The exact return distribution and state visits of each seed's greedy policy."""
         source = self.source(env, env_options)
-        return evaluation.exact(
-            self.config, self._learner(slice(None), torch.device("cpu")), source
-        )
+        return evaluation.exact(self.config, self.predictor(), source)
 
     def source(
         self, env: EnvLike | None = None, env_options: Mapping[str, Any] | None = None
@@ -153,9 +152,7 @@ class Run:
         source.require_spaces(self.config.spaces)
         return source
 
-    def _learner(self, seeds: slice, device: torch.device) -> Learner:
-        count = len(range(self.config.schedule.seeds)[seeds])
-        learner = self.config.learner_class()(self.config.task(0), Streams.start(0, count, device))
-        restore(learner.state(), {name: tensor[seeds] for name, tensor in self._weights.items()})
-        learner.refresh()
-        return learner
+    def predictor(self, seeds: range | None = None, device: torch.device = _CPU) -> Learner:
+        """Some seeds' final learners, or all, as one that only predicts."""
+        seeds = seeds or range(self.config.schedule.seeds)
+        return self.config.predictor(self._weights, seeds, device)

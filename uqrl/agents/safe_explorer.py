@@ -27,6 +27,7 @@ class SafeExplorer(Learner):
 
     Attributes:
         whole_episode: whether the risk is of the episode's return, or of the rest at each step.
+        shares: for an episode's risk, each seed's share of worst outcomes.
         threshold: for an episode's risk, the return that the leader sets out to secure.
         lead: how many leaders there have been, which names the present one.
         age: steps since the episode began.
@@ -44,6 +45,7 @@ class SafeExplorer(Learner):
     def __init__(self, task: Task, streams: Streams) -> None:
         super().__init__(task, streams)
         self.whole_episode = self.over_episode(task)
+        self.shares = self.risk_levels.float()
         self.discount: float = task.settings.gamma
         self.scale = RewardScale(self.zeros(2), self.zeros(), self.zeros(2), self.zeros())
         self.so_far, self.threshold = (self.zeros() for _ in range(2))

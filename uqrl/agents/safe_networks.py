@@ -76,8 +76,8 @@ class NetworkExplorer(SafeExplorer, QLearner):
     def scores(self, quantiles: Tensor, needed: Tensor | None) -> Tensor:
         """Each member's risk of each action, from its predictions given `seeds x rows` needs."""
         if self.whole_episode and needed is not None:
-            return utility(quantiles - needed[:, None, :, None, None], self.task.risk).mean(dim=-1)
-        return self.task.risk.of(Atoms(quantiles))
+            return utility(quantiles - needed[:, None, :, None, None], self.shares).mean(dim=-1)
+        return self.risk_of(Atoms(quantiles))
 
     def leaders_scores(self, observation: Tensor, needed: Tensor) -> Tensor:
         needed = needed[:, None]
@@ -172,7 +172,7 @@ class NetworkExplorer(SafeExplorer, QLearner):
         scores = self.scores(self.head.predict(inputs), needed).mean(dim=1)
         scores = scores.unflatten(1, (_THRESHOLDS, -1))
         best = torch.where(self._start_masks[:, None], scores, -torch.inf).amax(dim=-1)
-        self.threshold.copy_(best_threshold(thresholds, best.mean(dim=-1), self.task.risk))
+        self.threshold.copy_(best_threshold(thresholds, best.mean(dim=-1), self.shares))
 
     def _hopeful(self, quantiles: Tensor, observations: Tensor) -> Tensor:
         """Predictions, drawn towards an optimistic return where an action is seldom tried."""

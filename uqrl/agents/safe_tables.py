@@ -178,16 +178,16 @@ class TableExplorer(SafeExplorer):
 
     def _sweeper(self, world: DrawnWorld, prior: Tensor, levels: Levels) -> Sweep:
         """One round of backups under the risk, where an unseen outcome returns `prior`."""
-        risk, rewards = self.task.risk, world.reward
+        rewards = world.reward
         backups, choices = Backups(world, self.discount, levels), self._choices()
         if self.whole_episode:
             # Pay each step the change that it makes in the utility of stopping there.
-            needs = levels.needs
-            stopping = utility(-needs, risk)
+            needs, shares = levels.needs, self.shares[world.owner]
+            stopping = utility(-needs, self.shares)
             least = _LEAST_STEP_COST * (self.scale.best + self.scale.reach / 10)[world.owner, None]
-            toll = risk.level * (least + rewards.clamp_max(0)).relu()
-            rewards = utility(rewards - needs[world.owner], risk) - stopping[world.owner] - toll
-            prior = utility(prior - needs[:, None, None], risk) - stopping[:, None, None]
+            toll = shares[:, None] * (least + rewards.clamp_max(0)).relu()
+            rewards = utility(rewards - needs[world.owner], shares) - stopping[world.owner] - toll
+            prior = utility(prior - needs[:, None, None], self.shares) - stopping[:, None, None]
 
         def on_expectation(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             scores = backups.value(rewards, values, prior)
@@ -195,10 +195,10 @@ class TableExplorer(SafeExplorer):
 
         def on_moments(values: Tensor, variances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             means, variances = backups.moments(values, variances, prior)
-            scores = risk.of(GaussianMixture(means[..., None], variances=variances[..., None]))
+            scores = self.risk_of(GaussianMixture(means[..., None], variances=variances[..., None]))
             return scores, *choices.moments(scores, means, variances)
 
-        return on_expectation if self.whole_episode or risk.neutral else on_moments
+        return on_expectation if self.whole_episode or self.task.risk.neutral else on_moments
 
     def _greedy_plan(self) -> Plan:
         if self._greedy is None:
@@ -235,7 +235,7 @@ class TableExplorer(SafeExplorer):
             return self.zeros()
         needs, starts = levels.needs, self._starts[..., None]
         from_start = (starts * values).sum(dim=1) / starts.sum(dim=1).clamp_min(1)
-        return best_threshold(needs, from_start + utility(-needs, self.task.risk), self.task.risk)
+        return best_threshold(needs, from_start + utility(-needs, self.shares), self.shares)
 
     def _choices(self) -> Choices:
         return Choices(self._masks.options() if self.task.spaces.masked else None)

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from uqrl.core.errors import UqrlError
 from uqrl.core.settings import About, Settings
 
 Hidden = Annotated[tuple[int, ...], About("widths of the hidden layers", 1)]
 LearningRate = Annotated[float, About("Adam's step size", 0, 1e38)]
 BatchSize = Annotated[int, About("transitions per update", 1)]
 Gamma = Annotated[float, About("the discount", 0, 1)]
+BufferSize = Annotated[int, About("transitions that each seed remembers", 1)]
 Warmup = Annotated[int, About("steps before the first update", 0)]
 TargetEvery = Annotated[int, About("steps between copies to the target network", 1)]
 TrainEvery = Annotated[int, About("steps between rounds of updates", 1)]
@@ -27,7 +29,7 @@ class ReplaySettings(Settings):
     learning_rate: LearningRate = 1e-3
     batch_size: BatchSize = 64
     gamma: Gamma = 0.99
-    buffer_size: Annotated[int, About("transitions that each seed remembers", 1)] = 100_000
+    buffer_size: BufferSize = 100_000
     warmup: Warmup = 500
     train_every: TrainEvery = 1
     updates: Updates = 1
@@ -85,3 +87,44 @@ class SafeExplorerSettings(ReplaySettings):
     sweeps: Annotated[int, About("finite: backups of every state per plan", 1, 10_000)] = 10
     outcomes: Annotated[int, About("finite: outcomes kept per state and action", 2)] = 16
     levels: Annotated[int, About("finite: levels of return needed, for cvar", 8)] = 128
+
+
+@dataclass(frozen=True)
+class PPOSettings(Settings):
+    """Stable-Baselines3's defaults."""
+
+    hidden: Hidden = (64, 64)
+    learning_rate: LearningRate = 3e-4
+    batch_size: Annotated[int, About("transitions per update", 2)] = 64
+    gamma: Gamma = 0.99
+    train_every: Annotated[int, About("steps in each rollout", 2)] = 2048
+    epochs: Annotated[int, About("passes over each rollout", 1)] = 10
+    gae_lambda: Annotated[float, About("weight of later steps in the advantage", 0, 1)] = 0.95
+    clip: Annotated[float, About("bound on the change in an action's probability", 0)] = 0.2
+    entropy: Annotated[float, About("weight of the entropy bonus", 0)] = 0.0
+
+
+@dataclass(frozen=True)
+class SACSettings(Settings):
+    """Stable-Baselines3's defaults."""
+
+    hidden: Hidden = (256, 256)
+    learning_rate: LearningRate = 3e-4
+    batch_size: BatchSize = 256
+    gamma: Gamma = 0.99
+    buffer_size: BufferSize = 1_000_000
+    warmup: Warmup = 100
+    train_every: TrainEvery = 1
+    updates: Updates = 1
+    tau: Annotated[float, About("share by which the target follows each update", 0, 1)] = 0.005
+
+
+@dataclass(frozen=True)
+class TQCSettings(SACSettings):
+    quantiles: Quantiles = 25
+    dropped: Annotated[int, About("top quantiles of each critic left out of the target", 0)] = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dropped >= self.quantiles:
+            raise UqrlError(f"dropped must be fewer than the {self.quantiles} quantiles.")

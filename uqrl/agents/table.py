@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 from uqrl.agents.settings import (
     DQNRPSettings,
     DQNSettings,
+    PPOSettings,
     QRDQNSettings,
+    SACSettings,
     SafeExplorerSettings,
+    TQCSettings,
     UADQNSettings,
 )
 from uqrl.core.errors import UqrlError
@@ -18,6 +21,7 @@ from uqrl.core.settings import Settings
 
 if TYPE_CHECKING:
     from uqrl.agents.learner import Learner
+    from uqrl.envs.spaces import Spaces
 
 CHECKPOINT_SECONDS = 5.0
 
@@ -30,6 +34,9 @@ class AgentRow:
         learner: its class, or `module:Class` to import it on first use.
         risks: the kinds of risk that it can act on.
         episode_risks: those that it takes over the whole episode; the others are per step.
+        actions: the kinds of action that it can take.
+        masks: whether it keeps to an environment's action masks.
+        uncertainties: the parts of its belief that can differ from zero.
     """
 
     summary: str
@@ -38,6 +45,12 @@ class AgentRow:
     risks: tuple[str, ...] = ("mean",)
     default_risk: str = "mean"
     episode_risks: tuple[str, ...] = ()
+    actions: tuple[str, ...] = ("discrete",)
+    masks: bool = True
+    uncertainties: tuple[str, ...] = ()
+
+    def can_act_in(self, spaces: "Spaces") -> bool:
+        return spaces.action_kind in self.actions and (self.masks or not spaces.masked)
 
     def learner_class(self) -> "type[Learner]":
         return resolve_name(self.learner) if isinstance(self.learner, str) else self.learner
@@ -52,6 +65,7 @@ AGENTS = Registry(
             SafeExplorerSettings,
             risks=("mean", "mean-std", "cvar"),
             episode_risks=("cvar",),
+            uncertainties=("epistemic", "aleatoric"),
         ),
         "dqn": AgentRow("deep Q-learning, epsilon-greedy", "uqrl.agents.dqn:DQN", DQNSettings),
         "qrdqn": AgentRow(
@@ -59,11 +73,13 @@ AGENTS = Registry(
             "uqrl.agents.qrdqn:QRDQN",
             QRDQNSettings,
             risks=KINDS,
+            uncertainties=("aleatoric",),
         ),
         "dqnrp": AgentRow(
             "an ensemble with randomized priors, for deep exploration",
             "uqrl.agents.dqnrp:DQNRP",
             DQNRPSettings,
+            uncertainties=("epistemic",),
         ),
         "uadqn": AgentRow(
             "explores on epistemic uncertainty, avoids aleatoric",
@@ -71,6 +87,40 @@ AGENTS = Registry(
             UADQNSettings,
             risks=("mean", "mean-std"),
             default_risk="mean-std:0.5",
+            uncertainties=("epistemic", "aleatoric"),
+        ),
+        "sb3:dqn": AgentRow(
+            "Stable-Baselines3's DQN", "uqrl.agents.sb3.values:DQN", DQNSettings, masks=False
+        ),
+        "sb3:qrdqn": AgentRow(
+            "sb3-contrib's QR-DQN, acting on any risk",
+            "uqrl.agents.sb3.values:QRDQN",
+            QRDQNSettings,
+            risks=KINDS,
+            masks=False,
+            uncertainties=("aleatoric",),
+        ),
+        "sb3:ppo": AgentRow(
+            "Stable-Baselines3's PPO, for discrete or continuous actions",
+            "uqrl.agents.sb3.ppo:PPO",
+            PPOSettings,
+            actions=("discrete", "continuous"),
+            masks=False,
+        ),
+        "sb3:sac": AgentRow(
+            "Stable-Baselines3's SAC, for continuous actions",
+            "uqrl.agents.sb3.critics:SAC",
+            SACSettings,
+            actions=("continuous",),
+            masks=False,
+        ),
+        "sb3:tqc": AgentRow(
+            "sb3-contrib's TQC, for continuous actions and any risk",
+            "uqrl.agents.sb3.critics:TQC",
+            TQCSettings,
+            risks=KINDS,
+            actions=("continuous",),
+            masks=False,
         ),
     },
 )
@@ -87,3 +137,14 @@ def risk_for(agent: str, risk: str | Risk | None) -> Risk:
             f"Agents that can: {able}."
         )
     return parsed
+
+
+def require_actions(agent: str, spaces: "Spaces") -> None:
+    """An error that names the agents which can act in `spaces`, unless `agent` is one."""
+    if not AGENTS[agent].can_act_in(spaces):
+        able = ", ".join(name for name, row in AGENTS.items() if row.can_act_in(spaces))
+        kind = "masked" if spaces.masked else spaces.action_kind
+        raise UqrlError(
+            f"The environment's actions are {kind}, which {agent} cannot take. "
+            f"Agents that can: {able}."
+        )

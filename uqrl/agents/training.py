@@ -5,7 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from uqrl.agents.config import RunConfig, Schedule
+from uqrl.agents.config import DEFAULT_STEPS, RunConfig, Schedule
 from uqrl.agents.driver import Driver
 from uqrl.agents.folder import RunFolder
 from uqrl.agents.monitor import require_tensorboard
@@ -14,9 +14,8 @@ from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS, risk_for
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
+from uqrl.core.storage import locked
 from uqrl.envs.sources import EnvLike, open_source, reopen_source
-
-DEFAULT_STEPS = 10_000
 
 
 def train(
@@ -75,11 +74,11 @@ def train(
     )
     if folder:
         config.to_json()  # fails now, with nothing written, if an option cannot be stored
-    driver = Driver(config, source, target)
+    driver = Driver([config], [source], target)
     code = None if source.recipe.name else env
     if not folder:
         return driver.train(None, code, progress=progress, save_every=checkpoint_seconds)
-    with folder.locked():
+    with locked(folder.path):
         folder.require_unused()  # another process may have got there first
         folder.write_config(config, source.world)
         return driver.train(folder, code, progress=progress, save_every=checkpoint_seconds)
@@ -115,14 +114,14 @@ def resume(
     source.require_spaces(config.spaces)
     if config.env.name and replace(source.recipe, label=config.env.label) != config.env:
         raise UqrlError(f"This run trains on {config.env.label}, and cannot continue on {env}.")
-    with folder.locked():
+    with locked(folder.path):
         saved, schedule = folder.read_checkpoint(), config.schedule
         if saved and (spent := int(saved[f"log.{schedule.unit}"].max())) > schedule.budget:
             raise UqrlError(
                 f"The run has already had {spent:,} {schedule.unit}. {schedule.unit.capitalize()} "
                 f"are the new total, so {schedule.budget:,} is too few."
             )
-        driver = Driver(config, source, target)
+        driver = Driver([config], [source], target)
         if saved:
             driver.load(saved)
         del saved

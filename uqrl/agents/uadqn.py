@@ -55,4 +55,5 @@ class UADQN(QLearner):
         return self._cautious(self.belief(observations, so_far))
 
     def _cautious(self, belief: Belief) -> Tensor:
-        return belief.mean.sub_(belief.aleatoric.sqrt(), alpha=self.task.risk.level)
+        weight = self.risk_levels.float().view(-1, *[1] * (belief.draws.values.ndim - 3))
+        return belief.mean.sub_(belief.aleatoric.sqrt().mul_(weight))

@@ -52,7 +52,8 @@ def _about(name: str) -> Tables:
         return {"settings": _described(AGENTS[name].settings())}
     if name in ENVIRONMENTS:
         options = {"grid": "S"} if name == "gridworld" else {}  # the one option with no default
-        return {"options": _described(ENVIRONMENTS[name].build(options))}
+        row = ENVIRONMENTS[name]
+        return {"options": _described(row.recipe()) + _described(row.build(options))}
     if name in (tables := _everything()):
         return {name: tables[name]}
     raise unknown("agent or built-in environment", name, [*AGENTS, *ENVIRONMENTS, *tables])

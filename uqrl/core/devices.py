@@ -1,5 +1,8 @@
 """Choosing a device that can hold the work."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psutil
 import torch
 
@@ -30,3 +33,14 @@ def require_memory(size: int, device: torch.device, advice: str) -> None:
             f"This needs about {size / 2**30:,.1f} GiB of memory, and the {device.type} device "
             f"has {free / 2**30:,.1f} GiB free. {advice}"
         )
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Compute on one CPU thread, and then restore the caller's count."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

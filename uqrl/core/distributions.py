@@ -45,16 +45,23 @@ class Atoms:
         """E[max(threshold - X, 0)]."""
         return self.expect((threshold[..., None] - self.values).relu())
 
-    def quantile(self, level: float) -> Tensor:
-        """The least x with P(X <= x) >= level."""
+    def quantile(self, level: float | Tensor) -> Tensor:
+        """The least x with P(X <= x) >= level. A tensor of levels broadcasts over the batch."""
         if self.weights is None:
-            rank = math.ceil(_with_slack(level, torch.float64) * self.values.shape[-1])
-            return self.values.sort(dim=-1).values[..., rank - 1]
-        values, weights = torch.broadcast_tensors(self.values, self.weights)
-        values, order = values.sort(dim=-1)
-        mass = weights.gather(-1, order).cumsum(dim=-1)
-        short = mass < _with_slack(level, mass.dtype) * mass[..., -1:]
-        return values.gather(-1, short.sum(dim=-1, keepdim=True)).squeeze(-1)
+            values = self.values.sort(dim=-1).values
+            rank = self._with_slack(level, torch.float64).mul(values.shape[-1]).ceil().long() - 1
+        else:
+            values, weights = torch.broadcast_tensors(self.values, self.weights)
+            values, order = values.sort(dim=-1)
+            mass = weights.gather(-1, order).cumsum(dim=-1)
+            wanted = self._with_slack(level, mass.dtype) * mass[..., -1]
+            rank = (mass < wanted[..., None]).sum(dim=-1)
+        return values.gather(-1, rank.expand(values.shape[:-1])[..., None]).squeeze(-1)
+
+    def _with_slack(self, level: float | Tensor, dtype: torch.dtype) -> Tensor:
+        """A hair under `level`, so that rounding in a sum of masses cannot skip an atom."""
+        slack = 1e-12 if dtype == torch.float64 else 1e-6
+        return (self.values.new_full((), 1 - slack, dtype=torch.float64) * level).to(dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +83,14 @@ class GaussianMixture(Atoms):
         smooth = gap * torch.special.ndtr(z) + sd * _log_normal_density(z).exp()
         return self.expect(torch.where(self.variances > 0, smooth, gap.relu()))
 
-    def quantile(self, level: float) -> Tensor:
+    def quantile(self, level: float | Tensor) -> Tensor:
         # The mixture's quantile lies between those of its components.
-        z = torch.special.ndtri(self.values.new_full((), _with_slack(level, self.values.dtype)))
-        own = self.values + z * self.variances.sqrt()
+        wanted = self._with_slack(level, self.values.dtype)
+        own = self.values + torch.special.ndtri(wanted)[..., None] * self.variances.sqrt()
         low, high = own.amin(dim=-1), own.amax(dim=-1)
         for _ in range(64 if own.shape[-1] > 1 else 0):
             middle = (low + high) / 2
-            reached = self.below(middle) >= _with_slack(level, own.dtype)
+            reached = self.below(middle) >= wanted
             low, high = torch.where(reached, low, middle), torch.where(reached, middle, high)
         return low
 
@@ -101,8 +108,3 @@ class GaussianMixture(Atoms):
 
 def _log_normal_density(z: Tensor) -> Tensor:
     return -(z.square() + math.log(2 * math.pi)) / 2
-
-
-def _with_slack(level: float, dtype: torch.dtype) -> float:
-    """A hair under `level`, so that rounding in a sum of masses cannot skip an atom."""
-    return level * (1 - (1e-12 if dtype == torch.float64 else 1e-6))

@@ -59,15 +59,26 @@ class Risk:
         """Whether this is the mean, by whatever name."""
         return (self.kind, self.level) in {("mean", 0), ("mean-std", 0), ("cvar", 1)}
 
-    def of(self, outcome: "Atoms", *, maximize: bool = True) -> "Tensor":
-        """The measure of each distribution in a batch. With `maximize=False`, high is bad."""
+    def of(
+        self, outcome: "Atoms", *, maximize: bool = True, levels: "Tensor | None" = None
+    ) -> "Tensor":
+        """The measure of each distribution in a batch. With `maximize=False`, high is bad.
+
+        Args:
+            levels: doubles to use in place of `level`, one for each entry of the first axis.
+        """
         if not maximize:
-            return -self.of(-outcome)
+            return -self.of(-outcome, levels=levels)
         if self.neutral:
             return outcome.mean
+        level: float | Tensor = self.level
+        weight = level
+        if levels is not None:
+            level = levels.view(-1, *[1] * (outcome.values.ndim - 2))
+            weight = level.to(outcome.values.dtype)
         if self.kind == "mean-std":
-            return outcome.mean - self.level * outcome.variance.sqrt()
-        edge = outcome.quantile(self.level)
+            return outcome.mean - weight * outcome.variance.sqrt()
+        edge = outcome.quantile(level)
         if self.kind == "quantile":
             return edge
-        return edge - outcome.shortfall(edge) / self.level  # Rockafellar and Uryasev 2000
+        return edge - outcome.shortfall(edge) / weight  # Rockafellar and Uryasev 2000

@@ -11,12 +11,16 @@ from uqrl.core.cells import AGENT_COLOUR, CELL_COLOURS
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.envs.table import ENVIRONMENTS
 
+SHORTCUT = "uqrl/RiskyShortcut-v0"
+
 
 def register() -> None:
     """Give Gymnasium the id of each built-in environment."""
     for name, row in ENVIRONMENTS.items():
         if row.gymnasium_id and row.gymnasium_id not in gymnasium.registry:
             gymnasium.register(row.gymnasium_id, f"{__name__}:WorldEnv", kwargs={"name": name})
+    if SHORTCUT not in gymnasium.registry:
+        gymnasium.register(SHORTCUT, "uqrl.envs.shortcut:RiskyShortcut", max_episode_steps=20)
 
 
 class WorldEnv(gymnasium.Env[int, int]):

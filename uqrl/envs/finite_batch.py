@@ -1,5 +1,8 @@
 """Copies of a finite world, stepped on the device by table look-up."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,35 +13,43 @@ from uqrl.envs.model import Model
 
 
 class FiniteBatch(Batch):
+    """A copy for each stream, in equal shares from models with the same states and actions."""
+
     on_device = True
 
-    def __init__(self, model: Model, streams: Streams) -> None:
-        self._streams = streams
-        self._actions = model.actions
-        self._noisy = bool(model.noise.any())
-        device = streams.device
-        # As tensors, since torch would wrap a Python number anew on every step.
-        self._one, self._horizon = torch.tensor([1, model.horizon], device=device)
-        self._starts = torch.tensor(model.start.cumsum()[:-1], device=device)
+    def __init__(self, models: Sequence[Model], streams: Streams) -> None:
+        self._streams, self._share = streams, len(streams) // len(models)
+        self._actions = models[0].actions
+        self._noisy = any(model.noise.any() for model in models)
+        on_device = partial(torch.tensor, device=streams.device)
+        self._one = on_device(1)  # torch would wrap a Python number anew on every step
+        self._horizon = on_device(np.repeat([model.horizon for model in models], self._share))
+        self._starts = [on_device(model.start.cumsum()[:-1]) for model in models]
         # Laid end to end, pair i's outcomes share the line from i to i + 1, so one search picks.
-        ends = np.pad(model.thresholds, ((0, 0), (0, 0), (0, 1)), constant_values=1).clip(max=1)
-        pairs = np.arange(model.states * model.actions)[:, None]
-        self._ends = torch.tensor(pairs + ends.reshape(len(pairs), -1), device=device).flatten()
+        pairs = np.arange(len(models) * models[0].states * self._actions).reshape(len(models), -1)
+        ends = [
+            own[:, None]
+            + np.c_[model.thresholds.reshape(len(own), -1), np.ones(len(own))].clip(0, 1)
+            for own, model in zip(pairs, models, strict=True)
+        ]
+        self._ends = on_device(np.concatenate(ends, axis=None))
+        self._first_pair = on_device(np.repeat(pairs[:, 0], self._share))
         self._columns = {
-            name: torch.tensor(getattr(model, name), device=device).flatten()
+            name: on_device(np.concatenate([getattr(model, name) for model in models], axis=None))
             for name in Model.COLUMNS
         }
-        self.observation = torch.bucketize(streams.fork("first start").uniform(None), self._starts)
+        self.observation = self._start_states(streams.fork("first start").uniform(None))
         self._time = torch.zeros_like(self.observation)
 
     def state(self) -> dict[str, Tensor]:
         return {"observation": self.observation, "time": self._time}
 
     def plan(self, steps: range) -> Draws:
+        # Kept clear of 0 and 1, where rounding could carry a sum into the next pair's span.
+        unit = self._streams.fork("outcome").uniform(steps).clamp_(2**-26, 1 - 2**-26)
         draws = {
-            # Kept clear of 0 and 1, where rounding could carry a sum into the next pair's span.
-            "outcome": self._streams.fork("outcome").uniform(steps).clamp_(2**-32, 1 - 2**-32),
-            "start": torch.bucketize(self._streams.fork("start").uniform(steps), self._starts),
+            "outcome": unit.add_(self._first_pair),
+            "start": self._start_states(self._streams.fork("start").uniform(steps)),
         }
         if self._noisy:
             draws["reward_noise"] = self._streams.fork("reward noise").normal(steps)
@@ -57,3 +68,7 @@ class FiniteBatch(Batch):
         self._time.masked_fill_(done, 0)
         torch.where(done, draws["start"], following, out=self.observation)
         return Step(following, None, reward, cost, terminated, done, strayed)
+
+    def _start_states(self, unit: Tensor) -> Tensor:
+        parts = zip(unit.split(self._share, dim=-1), self._starts, strict=True)
+        return torch.cat([torch.bucketize(own.contiguous(), ends) for own, ends in parts], dim=-1)

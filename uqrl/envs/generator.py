@@ -1,4 +1,7 @@
-"""Seeded random maps whose goal is worth reaching."""
+"""Maps that are drawn from a few options.
+
+A run stores the grid that was drawn. Giving one of those options again draws it anew.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +22,11 @@ class MapRecipe(Settings):
     map_seed: Annotated[int, About("draws the map", 0, 2**32 - 1)] = 0
 
 
+@dataclass(frozen=True)
+class GapRecipe(Settings):
+    gap: Annotated[int, About("the row of the crossing, from the top", 0, 4)] = 1
+
+
 def random_map(options: Mapping[str, Any]) -> Gridworld:
     """A map from `rows`, `columns` and `map_seed`. Other options are map keys.
 
@@ -26,8 +34,11 @@ def random_map(options: Mapping[str, Any]) -> Gridworld:
     random route between them, which may still cross wind and hazards. The goal pays 10 more than
     that route's steps cost, so that giving up is never the better plan.
     """
-    own = {k: v for k, v in options.items() if setting_name(k) in MapRecipe.describe()}
-    recipe = MapRecipe.from_options(own, "map key")
+    own, rest = _split(options, MapRecipe)
+    size = {}
+    if own and (stored := str(rest.pop("grid", "")).split()):
+        size = {"rows": len(stored), "columns": len(stored[0])}
+    recipe = MapRecipe.from_options(own, "map key", defaults=size)
     random = np.random.RandomState(recipe.map_seed)  # frozen across NumPy releases
     shape = (recipe.rows, recipe.columns)
     grid = random.choice(list(_CELL_SHARES), shape, p=list(_CELL_SHARES.values()))
@@ -37,5 +48,24 @@ def random_map(options: Mapping[str, Any]) -> Gridworld:
     grid[route] = np.where(np.isin(grid[route], ["#", "X"]), ".", grid[route])
     grid[start, 0], grid[goal, -1] = "S", "G"
     drawn = {"grid": "\n".join(map("".join, grid)), "goal_reward": 10 + len(moves)}
-    rest = {key: value for key, value in options.items() if key not in own}
     return Gridworld.from_options(rest, "map key", defaults=drawn)
+
+
+def lava_gap(options: Mapping[str, Any]) -> Gridworld:
+    """Five rows, split by lava except in the row `gap`. Other options are map keys."""
+    own, rest = _split(options, GapRecipe)
+    if own:
+        rest.pop("grid", None)
+    gap = GapRecipe.from_options(own, "map key").gap
+    rows = ["...X...", "...X...", "S..X..G", "...X...", "...X..."]
+    rows[gap] = rows[gap].replace("X", ".")
+    drawn = {"grid": "\n".join(rows), "goal_reward": 20, "fall_reward": -30}
+    return Gridworld.from_options(rest, "map key", defaults=drawn)
+
+
+def _split(
+    options: Mapping[str, Any], recipe: type[Settings]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that belong to `recipe`, and the rest."""
+    own = {key: v for key, v in options.items() if setting_name(key) in recipe.describe()}
+    return own, {key: value for key, value in options.items() if key not in own}

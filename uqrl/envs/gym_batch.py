@@ -76,13 +76,13 @@ class GymBatch(Batch):
 
     def step(self, action: Tensor, draws: Draws) -> Step:
         self._step += 1
-        actions = action.tolist()
+        decoded = self._spaces.decode(action.cpu().numpy())
+        actions = list(decoded) if self._spaces.limits else decoded.tolist()
         following, mask = self._observation.copy(), self._mask.copy()
         numbers, flags = np.zeros((2, len(actions))), np.zeros((3, len(actions)), bool)
 
         def step_one(seed: int) -> None:
-            chosen = actions[seed] + self._spaces.first_action
-            observation, reward, terminated, truncated, info = self._envs[seed].step(chosen)
+            observation, reward, terminated, truncated, info = self._envs[seed].step(actions[seed])
             numbers[0, seed] = _finite("reward", reward)
             numbers[1, seed] = _finite("cost", info.get("cost", 0))
             self._lengths[seed] += 1

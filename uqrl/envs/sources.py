@@ -4,7 +4,7 @@ import math
 import runpy
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
@@ -57,9 +57,13 @@ class Source(ABC):
     solved_rule: SolvedRule | None = None
     spaces: Spaces
 
-    @abstractmethod
     def batch(self, streams: Streams, limit: float = math.inf) -> Batch:
         """A copy for each stream. `limit` bounds episodes that the environment does not."""
+        return joint_batch([self], streams, limit)
+
+    @abstractmethod
+    def copies(self, count: int, **options: Any) -> list[Env]:
+        """Gymnasium environments, made with further `options`."""
 
     @property
     @abstractmethod
@@ -80,6 +84,14 @@ class Source(ABC):
                 f"The run's spaces ({trained}) differ from those of {self.recipe.label} "
                 f"({self.spaces})."
             )
+
+
+def joint_batch(sources: Sequence[Source], streams: Streams, limit: float = math.inf) -> Batch:
+    """A copy for each stream, in equal shares from sources that have the same spaces."""
+    if all(source.world for source in sources):
+        return FiniteBatch([source.require_model() for source in sources], streams)
+    envs = [env for source in sources for env in source.copies(len(streams) // len(sources))]
+    return GymBatch(envs, sources[0].spaces, streams, limit)
 
 
 def open_source(env: EnvLike, options: Mapping[str, Any] | None = None) -> Source:
@@ -154,8 +166,9 @@ class _WorldSource(Source):
     def model(self) -> Model:
         return self._model
 
-    def batch(self, streams: Streams, limit: float = math.inf) -> Batch:
-        return FiniteBatch(self._model, streams)
+    def copies(self, count: int, **options: Any) -> list[Env]:
+        options = self.recipe.options | options
+        return [WorldEnv(str(self.recipe.name), **options) for _ in range(count)]
 
 
 class _GymSource(Source):
@@ -180,19 +193,20 @@ class _GymSource(Source):
         with closing(self._new()) as env:
             return published_model(env)
 
-    def batch(self, streams: Streams, limit: float = math.inf) -> Batch:
-        envs = [self._spare.pop() if self._spare else self._new() for _ in range(len(streams))]
+    def copies(self, count: int, **options: Any) -> list[Env]:
+        spare = [] if options else self._spare
+        envs = [spare.pop() if spare else self._new(**options) for _ in range(count)]
         in_use = self._first_batch + envs
         self._first_batch = self._first_batch or envs
         if len({id(env.unwrapped) for env in in_use}) < len(in_use):
             raise UqrlError(
                 f"{self.recipe.label} returned the same environment twice. Make a new one."
             )
-        return GymBatch(envs, self.spaces, streams, limit)
+        return envs
 
-    def _new(self) -> Env:
+    def _new(self, **options: Any) -> Env:
         try:
-            env = self._make(**self.recipe.options)
+            env = self._make(**self.recipe.options | options)
         except Exception as error:
             raise EnvironmentFailure.because(error, "to start") from error
         if not isinstance(env, gymnasium.Env):

@@ -25,23 +25,34 @@ class Spaces:
     """Observations are encoded as an index from 0 if `finite`, and otherwise as a flat vector.
 
     Attributes:
+        actions: how many there are or, if they are continuous, how many numbers make one.
         first_action: the environment's name for the learner's action 0.
         masked: whether the environment says which actions are legal.
+        limits: the lowest and the highest continuous action, in its shape. A learner's numbers
+            run from -1 to 1.
     """
 
     layout: Layout
     actions: int
     first_action: int = 0
     masked: bool = False
+    limits: list[Any] | None = None
 
     @classmethod
     def of(cls, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> "Spaces":
-        if not isinstance(actions, spaces.Discrete):
-            kind = "continuous" if isinstance(actions, spaces.Box) else "not Discrete"
-            raise UqrlError(
-                f"The environment's actions are {kind}: {actions}. These agents need Discrete ones."
-            )
-        return cls(_layout(observations), int(actions.n), int(actions.start))
+        if isinstance(actions, spaces.Discrete):
+            return cls(_layout(observations), int(actions.n), int(actions.start))
+        if isinstance(actions, spaces.Box) and actions.is_bounded() and actions.dtype.kind == "f":
+            limits = [actions.low.tolist(), actions.high.tolist()]
+            return cls(_layout(observations), actions.low.size, limits=limits)
+        raise UqrlError(
+            f"The environment's actions are {actions}. They must be Discrete, or a Box of floats "
+            "with finite bounds."
+        )
+
+    @property
+    def action_kind(self) -> str:
+        return "continuous" if self.limits else "discrete"
 
     @cached_property
     def finite(self) -> bool:
@@ -58,6 +69,8 @@ class Spaces:
 
     def __str__(self) -> str:
         actions = f"{self.actions} {'masked ' * self.masked}actions from {self.first_action}"
+        if self.limits:
+            actions = f"actions from {self.limits[0]} to {self.limits[1]}"
         return f"observing {_described(self.layout)}, with {actions}"
 
     def encode(self, observation: Any) -> NDArray[Any]:
@@ -71,6 +84,13 @@ class Spaces:
                 f"The observation {reprlib.repr(observation)} does not fit its space, "
                 f"{_described(self.layout)}. In a batch, each of those arrays gains a first axis."
             ) from error
+
+    def decode(self, actions: NDArray[Any]) -> NDArray[Any]:
+        """A learner's actions, with one axis for the batch, as the environment takes them."""
+        if not self.limits:
+            return actions + self.first_action
+        low, high = np.array(self.limits, np.float32)
+        return (low + (actions.reshape(-1, *low.shape) + 1) / 2 * (high - low)).clip(low, high)
 
     def encode_mask(self, mask: Any) -> NDArray[np.bool_]:
         legal = as_array(mask).astype(bool)

@@ -1,7 +1,26 @@
 """Adam over stacked weights."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
+
+_LANES = 16
+
+
+def packed(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Contiguous copies that lie in one block, each padded to a whole number of vector registers.
+
+    The fused kernel rounds a tensor's last few numbers differently from the rest. With padding
+    there, a seed's updates do not depend on how many seeds follow it.
+    """
+    sizes = [-(-tensor.numel() // _LANES) * _LANES for tensor in tensors]
+    parts = tensors[0].new_zeros(sum(sizes)).split(sizes)
+    return [
+        part[: tensor.numel()].view(tensor.shape).copy_(tensor)
+        for part, tensor in zip(parts, tensors, strict=True)
+    ]
 
 
 class Adam:
@@ -9,24 +28,27 @@ class Adam:
 
     `torch.optim.Adam` takes a second to import and longer to dispatch than a small update takes
     to run. The rule acts on each weight alone, so stacked learners stay independent.
+
+    Args:
+        parameters: all that one call of `packed` returned.
     """
 
     def __init__(self, parameters: list[Tensor], learning_rate: float) -> None:
         self.parameters = parameters
         self.learning_rate = learning_rate
-        self.gradients = [torch.zeros_like(tensor) for tensor in parameters]
-        self.means = [torch.zeros_like(tensor) for tensor in parameters]
-        self.squares = [torch.zeros_like(tensor) for tensor in parameters]
+        self.gradients, self.means, self.squares = (
+            packed([torch.zeros_like(tensor) for tensor in parameters]) for _ in range(3)
+        )
+        self._blocks: list[Any] = [
+            views[0]._base for views in (parameters, self.gradients, self.means, self.squares)
+        ]
 
     def step(self, count: Tensor) -> None:
         """Apply `gradients`. `count`, a float scalar, is 1 for the first update."""
         torch._fused_adam_(
-            self.parameters,
-            self.gradients,
-            self.means,
-            self.squares,
+            *([block] for block in self._blocks),
             [],
-            [count] * len(self.parameters),
+            [count],
             lr=self.learning_rate,
             beta1=0.9,
             beta2=0.999,
@@ -38,5 +60,5 @@ class Adam:
 
     def flush(self) -> None:
         """Zero the moments of idle weights before they decay to denormals, which CPUs crawl on."""
-        for moment in (*self.means, *self.squares):
+        for moment in self._blocks[2:]:
             torch.hardshrink(moment, 1e-30, out=moment)

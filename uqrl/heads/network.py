@@ -7,8 +7,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from uqrl.core.devices import one_thread
 from uqrl.core.rows import add_rows
 from uqrl.core.streams import Streams
+from uqrl.heads.adam import packed
 
 Initialiser = Callable[[Streams, int, int, int], tuple[Tensor, Tensor]]
 """(streams, members, outputs, inputs) to weights, `seeds x members x outputs x inputs`; biases."""
@@ -19,6 +21,12 @@ def uniform(streams: Streams, members: int, outputs: int, inputs: int) -> tuple[
     both = streams.uniform(None, members, outputs, inputs + 1).float()
     both.mul_(2).sub_(1).div_(math.sqrt(inputs))
     return both[..., 1:], both[..., 0]
+
+
+def blank(streams: Streams, members: int, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:
+    """Zeros, for a network that is about to be loaded."""
+    weights = streams.keys.new_zeros(len(streams), members, outputs, inputs, dtype=torch.float32)
+    return weights, weights[..., 0]
 
 
 def lecun(streams: Streams, members: int, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:
@@ -32,7 +40,8 @@ def orthogonal(gain: float) -> Initialiser:
 
     def draw(streams: Streams, members: int, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:
         tall = streams.normal(None, members, max(outputs, inputs), min(outputs, inputs))
-        q, r = torch.linalg.qr(tall)
+        with one_thread():  # its rounding depends on the number of threads
+            q, r = torch.linalg.qr(tall)
         q = q * r.diagonal(dim1=-2, dim2=-1).sign()[..., None, :] * gain
         weights = q if outputs >= inputs else q.mT
         return weights, torch.zeros_like(weights[..., 0])
@@ -69,8 +78,7 @@ class StackedNetwork:
         for depth, (inputs, outputs) in enumerate(pairwise(widths)):
             weights, biases = initialiser(streams.fork(f"layer {depth}"), members, outputs, inputs)
             parameters += [weights if depth else weights.mT, biases[..., None, :]]
-        layout = torch.contiguous_format
-        return cls([tensor.clone(memory_format=layout).flatten(0, 1) for tensor in parameters])
+        return cls([tensor.flatten(0, 1) for tensor in packed(parameters)])
 
     def forward(self, inputs: Tensor | None, out: Sequence[Tensor] | None = None) -> list[Tensor]:
         """Every layer's activations, `count x rows x width`, written into `out` if it is given."""
