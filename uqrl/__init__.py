@@ -1,32 +1,31 @@
 """Reinforcement learning driven by uncertainty, many seeds at once."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from uqrl.core.errors import UqrlError
+from uqrl.core.exports import on_first_use
 from uqrl.envs.faces import register
 
 if TYPE_CHECKING:
     from uqrl.agents.training import resume, train
     from uqrl.envs.solver import solve
     from uqrl.workflows.opening import load
+    from uqrl.workflows.reports.assembly import write_report
+    from uqrl.workflows.studies.running import study
 
 __version__ = "0.1.0"
-__all__ = ["UqrlError", "load", "resume", "solve", "train"]
-
-_HOMES = {
-    "load": "uqrl.workflows.opening",
-    "resume": "uqrl.agents.training",
-    "solve": "uqrl.envs.solver",
-    "train": "uqrl.agents.training",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `import uqrl` loads no torch."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'uqrl' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__all__ = ["UqrlError", "load", "resume", "solve", "study", "train", "write_report"]
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "load": "workflows.opening",
+        "resume": "agents.training",
+        "solve": "envs.solver",
+        "study": "workflows.studies.running",
+        "train": "agents.training",
+        "write_report": "workflows.reports.assembly",
+    },
+)
 
 
 def __dir__() -> list[str]:

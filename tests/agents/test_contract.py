@@ -235,7 +235,7 @@ def test_exact_and_sampled_evaluation_agree(agent, risk):
 )
 def test_it_learns_a_users_environment(agent, risk, make):
     if open_source(make).spaces.masked and not AGENTS[agent].masks:
-        with pytest.raises(uqrl.UqrlError, match="masked.*Agents that can: safe-explorer"):
+        with pytest.raises(uqrl.UqrlError, match=r"masked.*Agents that can: safe-explorer"):
             train(agent, risk, make)
         return
     settings = small(agent, gamma=0.9, target_every=20, learning_rate=5e-3, exploration_steps=200)

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.learner import Learner, Task, restore
-from uqrl.agents.table import AGENTS, require_actions
+from uqrl.agents.table import AGENTS, require_actions, risk_for
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
 from uqrl.core.settings import About, Settings
 from uqrl.core.streams import Streams
 from uqrl.envs.model import SolvedRule
-from uqrl.envs.sources import Recipe
+from uqrl.envs.sources import Recipe, Source
 from uqrl.envs.spaces import Spaces
 
 FORMAT = 1
@@ -29,9 +29,9 @@ class Schedule(Settings):
     """How many learners train, and for how long."""
 
     seeds: Annotated[int, About("independent learners", 1)]
-    seed: Annotated[int, About("starts their random streams", 0, 10**15)]
-    steps: Annotated[int | None, About("environment steps per seed", 1, _MOST)]
-    episodes: Annotated[int | None, About("episodes per seed", 1, _MOST)]
+    seed: Annotated[int, About("starts their random streams", 0, 10**15)] = 0
+    steps: Annotated[int | None, About("environment steps per seed", 1, _MOST)] = None
+    episodes: Annotated[int | None, About("episodes per seed", 1, _MOST)] = None
     eval_every: Annotated[int | None, About("steps between greedy evaluations", 1, _MOST)] = None
     eval_episodes: Annotated[int, About("episodes per sampled evaluation", 1)] = 10
     tensorboard: Annotated[bool, About("whether to write TensorBoard logs")] = False
@@ -62,6 +62,28 @@ class RunConfig:
 
     def __post_init__(self) -> None:
         require_actions(self.agent, self.spaces)
+
+    @classmethod
+    def of(
+        cls,
+        agent: str,
+        source: Source,
+        risk: str | Risk | None,
+        settings: Mapping[str, Any],
+        **schedule: Any,
+    ) -> "RunConfig":
+        """From a user's words, with defaults for what they leave out."""
+        if schedule.get("steps") is None and schedule.get("episodes") is None:
+            schedule["steps"] = DEFAULT_STEPS
+        return cls(
+            agent,
+            AGENTS[agent].settings.from_options(settings, f"{agent} setting"),
+            risk_for(agent, risk),
+            Schedule(**schedule),
+            source.recipe,
+            source.spaces,
+            source.solved_rule,
+        )
 
     @property
     def risk_scope(self) -> str:

@@ -128,15 +128,14 @@ class Driver:
             if not (seeds := active[seats]).any():
                 continue
             alone = len(seats) == learner.seeds
-            columns = evaluation.score(
+            columns = evaluation.judge(
                 config,
                 learner if alone else config.predictor(learner.state(), seats, learner.device),
                 source,
-                risk=config.risk,
                 episodes=config.schedule.eval_episodes,
                 streams=self._streams.fork(f"evaluation {step}"),
                 prefer_exact=True,
-            )
+            ).columns(config.risk)
             rows = {name: values[seeds] for name, values in columns.items()}
             monitor.plot("greedy", step, {name: rows[name] for name in ("value", "mean")})
             for name, values in (rows | {"step": np.full(seeds.sum(), step)}).items():

@@ -1,6 +1,7 @@
 """How good each seed's greedy policy is: exactly where the model is known, else by sampling."""
 
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,12 +13,36 @@ from uqrl.agents.log import Columns, EpisodeLog
 from uqrl.core.distributions import Atoms
 from uqrl.core.risk import Risk
 from uqrl.core.streams import Streams, by_step
+from uqrl.envs.model import Floats
 from uqrl.envs.outcomes import Outcomes, TooLarge, exact_outcomes
 from uqrl.envs.sources import Source
 
 COLUMNS = ("value", "mean", "sd", "fall_probability", "cost_probability", "episodes")
 LONGEST_EPISODE = 10_000
 _STATES_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What becomes of each seed's greedy episodes.
+
+    Attributes:
+        episodes: how many were sampled per seed, or 0 if the figures are exact.
+        visits: where they are exact, those of `Outcomes`.
+    """
+
+    returns: Atoms
+    fall_probability: Floats
+    cost_probability: Floats
+    episodes: int
+    visits: Tensor | None = None
+
+    def columns(self, risk: Risk) -> Columns:
+        """A row per seed."""
+        returns, seeds = self.returns, len(self.fall_probability)
+        moments = (x.numpy() for x in (risk.of(returns), returns.mean, returns.variance.sqrt()))
+        rest = (self.fall_probability, self.cost_probability, np.full(seeds, self.episodes))
+        return {"seed": np.arange(seeds)} | dict(zip(COLUMNS, (*moments, *rest), strict=True))
 
 
 def exact(config: RunConfig, learner: Learner, source: Source) -> Outcomes:
@@ -37,31 +62,23 @@ def exact(config: RunConfig, learner: Learner, source: Source) -> Outcomes:
     return exact_outcomes(model, lambda _, states, __: table.gather(1, states), learner.seeds)
 
 
-def score(
+def judge(
     config: RunConfig,
     learner: Learner,
     source: Source,
     *,
-    risk: Risk,
     episodes: int,
     streams: Streams,
     prefer_exact: bool,
-) -> Columns:
-    """A row per seed. `episodes` is 0 in the result where it is exact."""
-    try:
-        outcomes = exact(config, learner, source) if prefer_exact and source.model else None
-    except TooLarge:
-        outcomes = None
-    if outcomes is None:
-        played = _play(learner, source, episodes, streams)
-        returns = Atoms(torch.from_numpy(played["return"]))
-        falls, costs = played["fell"].mean(axis=1), (played["cost"] > 0).mean(axis=1)
-    else:
-        returns, episodes = outcomes.returns, 0
-        falls, costs = outcomes.fall_probability.numpy(), outcomes.cost_probability.numpy()
-    moments = (x.numpy() for x in (risk.of(returns), returns.mean, returns.variance.sqrt()))
-    figures = (*moments, falls, costs, np.full(learner.seeds, episodes))
-    return {"seed": np.arange(learner.seeds)} | dict(zip(COLUMNS, figures, strict=True))
+) -> Verdict:
+    if prefer_exact and source.model:
+        with suppress(TooLarge):
+            known = exact(config, learner, source)
+            chances = known.fall_probability.numpy(), known.cost_probability.numpy()
+            return Verdict(known.returns, *chances, episodes=0, visits=known.visits)
+    played = _play(learner, source, episodes, streams)
+    falls, costs = played["fell"].mean(axis=1), (played["cost"] > 0).mean(axis=1)
+    return Verdict(Atoms(torch.from_numpy(played["return"])), falls, costs, episodes)
 
 
 def _play(learner: Learner, source: Source, episodes: int, streams: Streams) -> Columns:

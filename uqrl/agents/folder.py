@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from uqrl.agents.config import RunConfig
+from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
 from uqrl.core.storage import read_json, read_tensors, write_tensors, write_text
 from uqrl.data.tables import write_table
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World
-
-if TYPE_CHECKING:
-    from uqrl.agents.run import Run
+from uqrl.envs.sources import EnvLike
 
 
 class RunFolder:
@@ -43,6 +41,8 @@ class RunFolder:
             write_text(self.path / "map.toml", world.to_toml())
 
     def read_config(self) -> RunConfig:
+        if (self.path / "study.json").is_file():
+            raise UqrlError(f"{self.path} is a study. Its runs are in {self.path / 'runs'}.")
         if not self._config.is_file():
             raise UqrlError(f"{self.path} is not a run: it has no run.json.")
         try:
@@ -61,7 +61,14 @@ class RunFolder:
             raise UqrlError(f"The run's checkpoint, {self._checkpoint}, is missing.")
         return None
 
-    def write_results(self, state: Mapping[str, Tensor], run: "Run") -> None:
+    def open(self, env: EnvLike | None = None) -> Run:
+        """The run as of its last checkpoint."""
+        config, saved = self.read_config(), self.read_checkpoint()
+        if saved is None:
+            raise UqrlError(f"{self.path} has no checkpoint yet. If it was killed, resume it.")
+        return Run(config, saved, self.path, env)
+
+    def write_results(self, state: Mapping[str, Tensor], run: Run) -> None:
         """The last checkpoint, and the run's tables."""
         self.write_checkpoint(state)
         write_table(self.path / "episodes.csv", run.episodes())

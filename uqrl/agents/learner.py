@@ -45,6 +45,7 @@ class Learner(ABC):
 
     Attributes:
         on_device: false for a learner that keeps none of those rules for replay.
+        discount: that of the returns which its belief is about.
         risk_levels: each seed's level of the task's risk, as doubles.
     """
 
@@ -54,6 +55,7 @@ class Learner(ABC):
         self.task, self.streams = task, streams
         self.seeds, self.device = len(streams), streams.device
         levels = task.levels or (task.risk.level,) * self.seeds
+        self.discount: float = getattr(task.settings, "gamma", 1.0)
         self.risk_levels = torch.tensor(levels, dtype=torch.float64, device=self.device)
 
     @classmethod
@@ -103,6 +105,11 @@ class Learner(ABC):
             doubt = self.belief(observations, so_far).epistemic.sqrt()
             scores = scores + doubt * torch.from_numpy(random.standard_normal(doubt.shape))
         return best_action(scores, mask)
+
+    def every_state(self) -> tuple[Tensor, Tensor]:
+        """Arguments that ask about each finite state, as if an episode began there."""
+        states = torch.arange(self.task.spaces.inputs, device=self.device).expand(self.seeds, -1)
+        return states, torch.zeros_like(states, dtype=torch.float32)
 
     def risk_of(self, outcomes: Atoms) -> Tensor:
         """The task's risk of distributions with seeds first, each at its seed's level."""

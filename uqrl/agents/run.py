@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from gymnasium import registry
 from torch import Tensor
 
 from uqrl.agents import evaluation
 from uqrl.agents.agent import Agent
 from uqrl.agents.config import RunConfig
 from uqrl.agents.learner import Learner
-from uqrl.agents.log import EpisodeLog
+from uqrl.agents.log import Columns, EpisodeLog
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
@@ -54,6 +55,11 @@ class Run:
             f"<Run of {config.agent} on {config.env.label}, risk {config.risk}: "
             f"{config.schedule.seeds} x {self._log.steps.max():,} steps>"
         )
+
+    @property
+    def has_environment(self) -> bool:
+        """False if it trained on your own code, and that was not passed again."""
+        return self._env is not None or self.config.env.built_in or self.config.env.name in registry
 
     def episodes(self) -> pd.DataFrame:
         """A row per finished training episode. `step` is the seed's total when it ended."""
@@ -122,17 +128,27 @@ class Run:
             env_options: changes to the environment.
             env: another environment with the same spaces.
         """
+        measure = Risk.parse(risk or self.config.risk)
+        verdict = self.judge(self.source(env, env_options), episodes, seed, device)
+        return self.tabulate(verdict.columns(measure))
+
+    def judge(
+        self, source: Source, episodes: int | None = None, seed: int = 0, device: str = "cpu"
+    ) -> evaluation.Verdict:
+        """The distributions behind `evaluate`."""
         sampled = 20 if episodes is None else int(number("episodes", episodes, 1, 1e7, whole=True))
         chosen = pick_device(device)
-        columns = evaluation.score(
+        return evaluation.judge(
             self.config,
             self.predictor(device=chosen),
-            self.source(env, env_options),
-            risk=Risk.parse(risk or self.config.risk),
+            source,
             episodes=sampled,
             streams=Streams.start(seed, self.config.schedule.seeds, chosen).fork("evaluation"),
             prefer_exact=episodes is None,
         )
+
+    def tabulate(self, columns: Columns) -> pd.DataFrame:
+        """Figures of the final policies, with those of seeds that diverged left blank."""
         table = pd.DataFrame(columns)
         table.loc[self._log.diverged, table.columns.drop(["seed", "episodes"])] = np.nan
         return table

@@ -46,7 +46,6 @@ class SafeExplorer(Learner):
         super().__init__(task, streams)
         self.whole_episode = self.over_episode(task)
         self.shares = self.risk_levels.float()
-        self.discount: float = task.settings.gamma
         self.scale = RewardScale(self.zeros(2), self.zeros(), self.zeros(2), self.zeros())
         self.so_far, self.threshold = (self.zeros() for _ in range(2))
         self.lead, self.age = (torch.zeros_like(streams.keys) for _ in range(2))

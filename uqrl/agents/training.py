@@ -5,12 +5,12 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from uqrl.agents.config import DEFAULT_STEPS, RunConfig, Schedule
+from uqrl.agents.config import RunConfig
 from uqrl.agents.driver import Driver
 from uqrl.agents.folder import RunFolder
 from uqrl.agents.monitor import require_tensorboard
 from uqrl.agents.run import Run
-from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS, risk_for
+from uqrl.agents.table import CHECKPOINT_SECONDS
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
@@ -55,11 +55,6 @@ def train(
         UqrlError: on bad input.
         KeyboardInterrupt: on Ctrl-C, after saving. Its `run` holds the results so far.
     """
-    agent = str(agent).lower()
-    chosen = AGENTS[agent].settings.from_options(settings, f"{agent} setting")
-    parsed = risk_for(agent, risk)
-    steps = DEFAULT_STEPS if steps is None and episodes is None else steps
-    schedule = Schedule(seeds, seed, steps, episodes, eval_every, eval_episodes, tensorboard)
     folder = None if out is None else RunFolder(out)
     if folder:
         folder.require_unused()
@@ -69,8 +64,18 @@ def train(
             raise UqrlError("TensorBoard logs go in the run's folder, so they need out=.")
     target = pick_device(device)
     source = open_source(env, env_options)
-    config = RunConfig(
-        agent, chosen, parsed, schedule, source.recipe, source.spaces, source.solved_rule
+    config = RunConfig.of(
+        str(agent).lower(),
+        source,
+        risk,
+        settings,
+        seeds=seeds,
+        seed=seed,
+        steps=steps,
+        episodes=episodes,
+        eval_every=eval_every,
+        eval_episodes=eval_episodes,
+        tensorboard=tensorboard,
     )
     if folder:
         config.to_json()  # fails now, with nothing written, if an option cannot be stored

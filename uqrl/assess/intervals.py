@@ -1,30 +1,95 @@
-"""Intervals over seeds."""
+"""Estimates over seeds, with 95% intervals."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, stdtrit
+
+from uqrl.core.errors import UqrlError
 
 _RESAMPLES = 2000
 _FEWEST_VALUES = 3
+_COUNTS_AT_ONCE = 2**21
+_STANDS_FOR_INFINITY = 1e300
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval, which is NaN where there are too few values to give one."""
+    """A figure and its interval, which is NaN with under three values.
 
-    mean: float
-    low: float
-    high: float
-    values: int
+    Each field is a number, or an array with one for each column of the values.
+    """
+
+    centre: Any
+    low: Any
+    high: Any
+    values: Any
 
 
 def mean_interval(values: ArrayLike, seed: int = 0) -> Estimate:
-    """The mean of the values that are not NaN, with a percentile bootstrap interval."""
-    known = np.asarray(values, dtype=float)
-    known = known[~np.isnan(known)]
-    if len(known) < _FEWEST_VALUES:
-        return Estimate(float(known.mean()) if len(known) else np.nan, np.nan, np.nan, len(known))
-    random = np.random.default_rng(seed)
-    means = [known[random.integers(len(known), size=len(known))].mean() for _ in range(_RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975]).tolist()
-    return Estimate(float(known.mean()), low, high, len(known))
+    """The mean along the first axis, leaving out NaN, with a bootstrap interval."""
+    return _bootstrap(values, lambda count: 0, seed)
+
+
+def iqm_interval(values: ArrayLike, seed: int = 0) -> Estimate:
+    """The same for the interquartile mean, which drops a quarter at each end, rounded down."""
+    return _bootstrap(values, lambda count: count // 4, seed)
+
+
+def probability_of_improvement(values: ArrayLike, rivals: ArrayLike) -> Estimate:
+    """The chance that a random one of `values` exceeds a random one of `rivals`; a tie is half.
+
+    The interval is of the score type (Newcombe 2006). A bootstrap would claim certainty whenever
+    a few seeds all came out ahead.
+    """
+    ours, theirs = (np.sort(x[~np.isnan(x)]) for x in (_floats(values), _floats(rivals)))
+    fewest = min(len(ours), len(theirs))
+    if not fewest:
+        return Estimate(np.nan, np.nan, np.nan, 0)
+    beaten = theirs.searchsorted(ours, "left") + theirs.searchsorted(ours, "right")
+    chance = float(beaten.mean() / (2 * len(theirs)))
+    if fewest < _FEWEST_VALUES:
+        return Estimate(chance, np.nan, np.nan, fewest)
+    p, others = np.linspace(0, 1, 2001), (len(ours) + len(theirs)) / 2 - 1
+    variance = p * (1 - p) * (1 + others * ((1 - p) / (2 - p) + p / (1 + p)))
+    kept = np.r_[chance, p[(p - chance) ** 2 * len(ours) * len(theirs) <= 1.96**2 * variance]]
+    return Estimate(chance, float(kept.min()), float(kept.max()), fewest)
+
+
+def _floats(values: ArrayLike) -> NDArray[np.float64]:
+    array = np.asarray(values, dtype=float)
+    if not array.ndim:
+        raise UqrlError(f"An estimate needs a value for each seed, not the one number {values}.")
+    return array
+
+
+def _bootstrap(values: ArrayLike, dropped: Callable[[int], int], seed: int) -> Estimate:
+    """A resample is a count for each sorted value, so its trimmed mean is one dot product."""
+    array = _floats(values)
+    table = np.sort(array.reshape(len(array), int(np.prod(array.shape[1:]))), axis=0)  # NaN last
+    table = table.clip(-_STANDS_FOR_INFINITY, _STANDS_FOR_INFINITY)  # which no weight of 0 spoils
+    known = (~np.isnan(table)).sum(axis=0)
+    figures = np.full((3, len(known)), np.nan)
+    for count in set(known.tolist()) - {0}:
+        ranked, cut = table[:count, known == count], dropped(count)
+        figures[0, known == count] = ranked[cut : count - cut].mean(axis=0)
+        if count < _FEWEST_VALUES:
+            continue
+        random, means = np.random.default_rng(seed), []
+        for part in np.array_split(range(_RESAMPLES), -(-_RESAMPLES * count // _COUNTS_AT_ONCE)):
+            ends = random.multinomial(count, np.full(count, 1 / count), len(part)).cumsum(axis=1)
+            weights = np.diff(ends.clip(cut, count - cut), axis=1, prepend=cut)
+            means.append(weights @ ranked / (count - 2 * cut))
+        figures[1:, known == count] = np.quantile(np.concatenate(means), _tails(count), axis=0)
+    figures = np.where(abs(figures) > 1e250, np.copysign(np.inf, figures), figures)
+    columns = (part.reshape(array.shape[1:]) for part in (*figures, known))
+    return Estimate(*(part if part.ndim else part.item() for part in columns))
+
+
+def _tails(count: int) -> list[float]:
+    """Percentiles, moved out so that few seeds give as wide an interval as Student's t would
+    (Hesterberg 2015). The plain 2.5% and 97.5% cover about 84% of the time with five.
+    """
+    tail = float(ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025)))
+    return [tail, 1 - tail]

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import uqrl
-from uqrl.cli import listing, runs, solving
+from uqrl.cli import listing, runs, solving, studies
 
 app = typer.Typer(
     help="Reinforcement learning driven by uncertainty, many seeds at once.",
@@ -18,7 +18,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (runs.train, runs.resume, runs.evaluate, solving.solve):
+for command in (
+    runs.train,
+    runs.resume,
+    runs.evaluate,
+    solving.solve,
+    studies.study,
+    studies.report,
+):
     app.command()(command)
 app.command("list")(listing.list_)
 

@@ -1,5 +1,6 @@
 """`uqrl list`: what there is, and how it can be set."""
 
+import tomllib
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from uqrl.core.errors import unknown
 from uqrl.core.risk import MEASURES
 from uqrl.core.settings import Settings
 from uqrl.envs.table import ENVIRONMENTS
+from uqrl.workflows.studies.table import STUDIES
 
 Tables = dict[str, list[dict[str, Any]]]
 
@@ -22,7 +24,7 @@ def list_(
     ] = None,
     json: Json = False,
 ) -> None:
-    """List the agents, environments and risks, or the settings of one."""
+    """List the agents, environments, studies and risks, or the settings of one."""
     tables = _everything() if name is None else _about(name.lower())
     if json:
         print_json(tables)
@@ -42,6 +44,10 @@ def _everything() -> Tables:
         "environments": [
             {"name": name, "summary": row.summary, "gymnasium_id": row.gymnasium_id}
             for name, row in ENVIRONMENTS.items()
+        ],
+        "studies": [
+            {"name": name, "summary": tomllib.loads(path.read_text(encoding="utf-8"))["title"]}
+            for name, path in STUDIES.items()
         ],
         "risks": [{"name": name, "summary": meaning} for name, meaning in MEASURES.items()],
     }

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
+from uqrl.core.numerals import figure
+
 
 def results_only() -> AbstractContextManager[Any]:
     """Send what a user's environment prints to stderr, so that stdout holds the result alone."""
@@ -33,17 +35,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 120
     console.print(table)
-
-
-def figure(value: Any) -> str:
-    """A number to about four digits; nothing for None or NaN."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{round(value, 9) + 0.0:.4g}"
-    return str(value)
 
 
 def _without_nan(value: Any) -> Any:

@@ -15,7 +15,8 @@ from typer import Argument, Exit, Option
 import uqrl
 from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS
 from uqrl.cli import options
-from uqrl.cli.printing import figure, print_json, print_table, results_only
+from uqrl.cli.printing import print_json, print_table, results_only
+from uqrl.core.numerals import figure
 
 if TYPE_CHECKING:
     from uqrl.agents.run import Run
@@ -106,23 +107,30 @@ def evaluate(
     env: options.EnvAgain = None,
     env_option: options.EnvOptions = None,
     plot: options.Plot = None,
+    gif: Annotated[
+        Path | None, Option(metavar="FILE", help="Record five greedy episodes in a new GIF.")
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Judge a run's greedy policies, exactly where possible."""
+    from uqrl.agents.folder import RunFolder
+    from uqrl.workflows.films import record
     from uqrl.workflows.overviews import of_evaluation
     from uqrl.workflows.pictures import draw_routes
 
     changes = options.pairs(env_option)
     with results_only():
-        run = uqrl.load(folder, env=env)
+        run = RunFolder(folder).open(env)
         overview = of_evaluation(
             run, episodes=episodes, risk=risk, env_options=changes, seed=seed, device=device
         )
         if plot:
             panels = {f"{run.config.agent}, {run.config.risk}": run.outcomes(env_options=changes)}
             draw_routes(plot, run.source(env_options=changes).world, panels)
+        if gif:
+            record(run, gif, env_options=changes, seed=seed)
     _report(run, overview, json)
 
 
@@ -178,7 +186,7 @@ def _report(run: "Run", overview: "Overview", json: bool) -> None:
             line.label
             if line.estimate.values == seeds
             else f"{line.label} ({line.estimate.values} seeds)",
-            line.estimate.mean,
+            line.estimate.centre,
             figure(line.estimate.low)
             and f"{figure(line.estimate.low)} to {figure(line.estimate.high)}",
             line.optimum,

@@ -6,7 +6,8 @@ from typer import Option
 
 import uqrl
 from uqrl.cli import options
-from uqrl.cli.printing import figure, print_json, print_table, results_only
+from uqrl.cli.printing import print_json, print_table, results_only
+from uqrl.core.numerals import figure
 
 _ROWS_SHOWN = 12
 _FIGURES = ("value", "mean", "sd", "fall_probability", "cost_probability")

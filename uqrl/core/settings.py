@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cache
 from numbers import Real
 from typing import Any, Self, get_args, get_origin, get_type_hints
 
@@ -28,6 +29,7 @@ class Settings:
             object.__setattr__(self, name, _checked(name, getattr(self, name), kind, about))
 
     @classmethod
+    @cache
     def describe(cls) -> dict[str, tuple[Any, About]]:
         """Each field's type and description, in order."""
         hints = get_type_hints(cls, include_extras=True)
@@ -51,7 +53,7 @@ class Settings:
 
 
 def setting_name(key: object) -> str:
-    return str(key).lower().replace("-", "_")
+    return str(key).strip().lower().replace("-", "_")
 
 
 def _checked(name: str, value: Any, kind: Any, about: About) -> Any:

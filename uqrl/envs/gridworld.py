@@ -1,7 +1,6 @@
 """Gridworlds, and the TOML maps that describe them."""
 
 import json
-import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,10 +11,10 @@ import numpy as np
 from uqrl.core.cells import CELL_NAMES, MOVES
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import About
+from uqrl.core.toml import read_toml
 from uqrl.envs.model import Model, World
 
 MAX_CELLS = 65_536
-_MAX_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,10 @@ class Gridworld(World):
     @classmethod
     def read(cls, path: str | Path, options: Mapping[str, Any]) -> "Gridworld":
         """The map in a TOML file, with `options` in place of the file's values."""
+        advice = 'Put the rows between grid = """ and """'
+        keys = read_toml(Path(path), "map", advice)
         try:
-            if Path(path).stat().st_size > _MAX_FILE_BYTES:
-                raise UqrlError("A map file may be at most 1 MiB.")
-            keys = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
             world = cls.from_options(keys, "map key")
-        except OSError as error:
-            raise UqrlError(f"Cannot read the map {path}: {error.strerror}.") from error
-        except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-            raise UqrlError(
-                f"The map {path} is not TOML in UTF-8: {error}. Put the rows between "
-                'grid = """ and """, and write numbers with a point, as in wind = 0.05.'
-            ) from error
         except UqrlError as error:
             raise UqrlError(f"{path}: {error}") from None
         return cls.from_options(options, "map key", defaults=asdict(world))

@@ -63,6 +63,10 @@ class Model:
     def actions(self) -> int:
         return self.chance.shape[1]
 
+    @property
+    def falls(self) -> Flags:
+        return self.terminated & (self.cost > 0)
+
     @cached_property
     def thresholds(self) -> Floats:
         """A uniform number picks the outcome whose index is how many of these it exceeds."""

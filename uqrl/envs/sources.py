@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import setting_name
@@ -50,9 +51,14 @@ class Recipe:
 
 
 class Source(ABC):
-    """An environment, ready to be copied for each seed."""
+    """An environment, ready to be copied for each seed.
+
+    Attributes:
+        make: the function that makes a copy from the recipe's options, unless it is built in.
+    """
 
     recipe: Recipe
+    make: Callable[..., Env] | None = None
     world: World | None = None
     solved_rule: SolvedRule | None = None
     spaces: Spaces
@@ -94,8 +100,13 @@ def joint_batch(sources: Sequence[Source], streams: Streams, limit: float = math
     return GymBatch(envs, sources[0].spaces, streams, limit)
 
 
-def open_source(env: EnvLike, options: Mapping[str, Any] | None = None) -> Source:
-    """Resolve a built-in name, a map file, a Gymnasium id, `file.py:function` or a function."""
+def open_source(
+    env: EnvLike, options: Mapping[str, Any] | None = None, folder: Path = Path()
+) -> Source:
+    """Resolve a built-in name, a map file, a Gymnasium id, `file.py:function` or a function.
+
+    Files are looked for in `folder`.
+    """
     options = dict(options or {})
     if callable(env):
         label = getattr(env, "__name__", "function")
@@ -108,14 +119,15 @@ def open_source(env: EnvLike, options: Mapping[str, Any] | None = None) -> Sourc
     text = str(env)
     for name, row in ENVIRONMENTS.items():
         if text.lower() == name or text == row.gymnasium_id:
+            if name == "gridworld" and options.get("path"):
+                options["path"] = folder / str(options["path"])
             return _WorldSource(name, name, row.build(options))
     file, _, function = text.rpartition(":")
     if file.endswith(".py") or text.endswith(".py"):
-        return _GymSource(
-            Recipe(text, None, options), _function_in(file or text, file and function)
-        )
-    if text.lower().endswith(".toml") or Path(text).is_file():
-        return _WorldSource(Path(text).stem, "gridworld", Gridworld.read(text, options))
+        make = _function_in(folder / (file or text), file and function)
+        return _GymSource(Recipe(text, None, options), make)
+    if text.lower().endswith(".toml") or (folder / text).is_file():
+        return _WorldSource(Path(text).stem, "gridworld", Gridworld.read(folder / text, options))
     if not file and text not in gymnasium.registry:
         nearest = get_close_matches(text, [*ENVIRONMENTS, *gymnasium.registry], n=1)
         raise UqrlError(
@@ -123,7 +135,8 @@ def open_source(env: EnvLike, options: Mapping[str, Any] | None = None) -> Sourc
             f"Give {', '.join(ENVIRONMENTS)}, a map file, a Gymnasium id or file.py:function."
         )
     # An id of the form module:Name imports the module, so it counts as the user's code.
-    return _GymSource(Recipe(text, None if file else text, options), partial(gymnasium.make, text))
+    make = partial(gymnasium.make, text) if file else _Registered(gymnasium.spec(text))
+    return _GymSource(Recipe(text, None if file else text, options), make)
 
 
 def reopen_source(
@@ -132,6 +145,8 @@ def reopen_source(
     """A stored run's environment, or `env` in its place, with `changes` to its options."""
     spelling = setting_name if recipe.built_in else str
     options = recipe.options | {spelling(key): value for key, value in (changes or {}).items()}
+    if isinstance(env, _Registered) and env.spec.id == recipe.name:
+        return _GymSource(replace(recipe, options=options), env)
     if env is not None:
         return open_source(env, options if recipe.name in (None, env) else changes)
     if recipe.name is None:
@@ -154,6 +169,16 @@ def _safe(gymnasium_id: str) -> str:
     return gymnasium_id
 
 
+@dataclass(frozen=True)
+class _Registered:
+    """Makes a Gymnasium id's environment, even in a process where it was never registered."""
+
+    spec: EnvSpec
+
+    def __call__(self, **options: Any) -> Env:
+        return gymnasium.make(self.spec, **options)
+
+
 class _WorldSource(Source):
     def __init__(self, label: str, name: str, world: World) -> None:
         self.recipe = Recipe(label, name, asdict(world))
@@ -173,7 +198,8 @@ class _WorldSource(Source):
 
 class _GymSource(Source):
     def __init__(self, recipe: Recipe, make: Callable[..., Env]) -> None:
-        self.recipe, self._make = recipe, make
+        self.recipe = recipe
+        self.make: Callable[..., Env] = make
         self._first_batch: list[Env] = []  # in training while later batches evaluate
         first = self._new()
         self._spare = [first]  # becomes seed 0's, so that `make` is called once per seed
@@ -206,7 +232,7 @@ class _GymSource(Source):
 
     def _new(self, **options: Any) -> Env:
         try:
-            env = self._make(**self.recipe.options | options)
+            env = self.make(**self.recipe.options | options)
         except Exception as error:
             raise EnvironmentFailure.because(error, "to start") from error
         if not isinstance(env, gymnasium.Env):
@@ -214,13 +240,13 @@ class _GymSource(Source):
         return env
 
 
-def _function_in(file: str, name: str) -> Callable[..., Env]:
-    if not Path(file).is_file():
+def _function_in(file: Path, name: str) -> Callable[..., Env]:
+    if not file.is_file():
         raise UqrlError(f"There is no file {file}.")
-    folder = str(Path(file).resolve().parent)
+    folder = str(file.resolve().parent)
     sys.path.insert(0, folder)  # so that the file can import its neighbours, as a script can
     try:
-        function = runpy.run_path(file, run_name=f"uqrl_user_{Path(file).stem}").get(name)
+        function = runpy.run_path(str(file), run_name=f"uqrl_user_{file.stem}").get(name)
     except Exception as error:
         raise EnvironmentFailure.because(error, f"to load from {file}") from error
     finally:

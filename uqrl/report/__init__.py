@@ -1,1 +1,1 @@
-"""Plots, from plain arrays."""
+"""Plots and the HTML page, from plain arrays."""

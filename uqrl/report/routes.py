@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from uqrl.core.cells import AGENT_COLOUR, CELL_COLOURS, CELL_NAMES, MOVES
 from uqrl.core.errors import UqrlError
+from uqrl.report.style import current, literal
 
 _FAINTEST = 0.01
 
@@ -24,18 +25,8 @@ def plot_routes(
         rows: the map, a character per cell.
         visits: moves per episode, `policies x cells x 4`, as in `Outcomes.visits`.
     """
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.gca()
-    height, width = len(rows), len(rows[0])
-    ax.pcolormesh(
-        np.arange(width + 1) - 0.5,
-        np.arange(height + 1) - 0.5,
-        np.array([[CELL_COLOURS[cell] for cell in row] for row in rows], dtype=np.uint8),
-        edgecolors="white",
-        linewidth=min(1.5, 20 / max(height, width)),
-    )
+    ax, width = current(ax), len(rows[0])
+    draw_cells(ax, cell_colours(rows), title)
     for index, cell in enumerate("".join(rows)):
         if cell in "SG":
             row, column = divmod(index, width)
@@ -60,10 +51,24 @@ def plot_routes(
             linewidth=0,
             clip_on=False,
         )
-    ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), aspect="equal")
-    ax.set_title(title, fontsize="medium", parse_math=False)
-    ax.set_axis_off()
     return ax
+
+
+def cell_colours(rows: Sequence[str]) -> NDArray[np.uint8]:
+    return np.array([[CELL_COLOURS[cell] for cell in row] for row in rows], dtype=np.uint8)
+
+
+def draw_cells(ax: Axes, colours: NDArray[np.uint8], title: str) -> None:
+    """Tiles of `rows x columns x 3` colours, each centred on its column and row."""
+    height, width, _ = colours.shape
+    edges = (np.arange(size + 1) - 0.5 for size in (width, height))
+    line = min(1.5, 8 / max(height, width))
+    ax.pcolormesh(
+        *edges, colours, edgecolors="white", linewidth=line, rasterized=colours.size > 3000
+    )
+    ax.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5), aspect="equal", autoscale_on=False)
+    ax.set_title(literal(title), fontsize="medium", y=1, pad=3)
+    ax.set_axis_off()
 
 
 def save_routes(path: Path, rows: Sequence[str], panels: Mapping[str, ArrayLike]) -> None:

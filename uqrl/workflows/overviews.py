@@ -14,6 +14,7 @@ from uqrl.envs.solver import solve_source
 
 # In states x horizon. Past these, the table that closes training leaves the exact figures out.
 _QUICK_TO_EVALUATE, _QUICK_TO_SOLVE_FOR_RISK = 1_000_000, 12_000
+_JSON_KEYS = ("mean", "low", "high", "values", "optimum")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Overview:
 
     def as_json(self) -> dict[str, Any]:
         figures = {
-            name: line.estimate._asdict() | {"optimum": line.optimum}
+            name: dict(zip(_JSON_KEYS, (*line.estimate, line.optimum), strict=True))
             for name, line in self.lines.items()
         }
         seeds = self.seeds.to_dict("records")
@@ -90,7 +91,7 @@ def of_evaluation(
     except TooLarge:
         best = None
     costs, falls = table["cost_probability"], table["fall_probability"]
-    can_fall = source.model is not None and (source.model.cost * source.model.terminated).any()
+    can_fall = source.model is not None and source.model.falls.any()
     for column, label, telling in [
         ("value", str(measure), not measure.neutral),
         ("mean", "mean return", True),

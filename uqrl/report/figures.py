@@ -1,0 +1,108 @@
+"""Whole figures, of several plots each."""
+
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from uqrl.report.heat import plot_heat
+from uqrl.report.routes import plot_routes
+from uqrl.report.style import literal
+
+Panel = Callable[..., Any]
+"""Draws on `ax=`, under `title=`."""
+
+
+def panels(
+    plots: Mapping[str, Panel], *, size: tuple[float, float] = (3.7, 2.8), legend: bool = True
+) -> Figure:
+    """A titled panel for each plot, three abreast, over one legend."""
+    columns = 2 if len(plots) == 4 else min(len(plots), 3)
+    lines, scale = -(-len(plots) // columns), 1.5 if len(plots) == 1 else 1
+    width = size[0] * columns * scale
+    figure = Figure(layout="constrained")
+    handles = {}
+    for index, (title, plot) in enumerate(plots.items(), start=1):
+        ax = figure.add_subplot(lines, columns, index)
+        plot(title=_wrapped(title, 40), ax=ax)
+        handles |= {line.get_label(): line for line in ax.lines if "_child" not in line.get_label()}
+    height = size[1] * lines * scale**0.5
+    if legend and handles:
+        names = [_wrapped(name, 45) for name in handles]
+        abreast = max(int(width / (0.7 + 0.075 * min(max(map(len, names)), 45))), 1)
+        figure.legend(
+            handles.values(), names, loc="outside lower center", ncols=abreast, frameon=False
+        )
+        height += 0.25 * -(-len(names) // abreast)
+    figure.set_size_inches(width, height)
+    return figure
+
+
+@dataclass(frozen=True)
+class MapRow:
+    """One agent on one map.
+
+    Attributes:
+        visits, best_visits: of its policies and of the optimal one, as `plot_routes` takes them.
+        actions: its commonest action in each cell.
+        heat: a number per cell, under some of the titles in `HEAT_PAIRS`.
+    """
+
+    name: str
+    rows: Sequence[str]
+    visits: NDArray[Any]
+    best_visits: NDArray[Any] | None
+    actions: NDArray[Any]
+    heat: Mapping[str, NDArray[Any]]
+
+
+HEAT_PAIRS = {"Purples": ("epistemic sd", "exact error"), "Oranges": ("aleatoric sd", "exact sd")}
+
+
+def maps(agents: Sequence[MapRow]) -> Figure:
+    """A row per agent: its routes and the optimal ones, then each uncertainty beside the truth."""
+    present = {title for agent in agents for title in agent.heat}
+    titles = ["learned routes", "optimal routes"]
+    titles += [title for pair in HEAT_PAIRS.values() for title in pair if title in present]
+    # Placed by hand, in inches: a layout engine would take longer than all the drawing.
+    wide, gap, foot = 1.9, 0.1, 0.6 if present else 0.1
+    tall = float(np.clip(wide * len(agents[0].rows) / len(agents[0].rows[0]), 0.5, 3))
+    size = np.array([len(titles) * (wide + gap) + gap, len(agents) * (tall + 0.55) + foot])
+    figure = Figure(tuple(size))
+
+    def place(column: int, bottom: float, columns: int = 1, height: float = tall) -> Any:
+        box = [gap + column * (wide + gap), bottom, columns * (wide + gap) - gap, height]
+        return figure.add_axes(tuple(box / np.tile(size, 2)))
+
+    styles = {}
+    for colour_map, pair in HEAT_PAIRS.items():
+        if shown := [title for title in pair if title in present]:
+            values = np.concatenate([a.heat[t] for a in agents for t in shown if t in a.heat])
+            norm = PowerNorm(0.5, 0, max(np.nanmax(np.r_[values, 0]), 1e-9))
+            styles |= {title: {"norm": norm, "colour_map": colour_map} for title in shown}
+            bar = place(titles.index(shown[0]), 0.35, len(shown), 0.1)
+            figure.colorbar(ScalarMappable(norm, colour_map), bar, orientation="horizontal")
+    for index, agent in enumerate(agents):
+        bottom = size[1] - (index + 1) * (tall + 0.55)
+        figure.text(
+            gap / size[0], (bottom + tall + 0.3) / size[1], literal(agent.name), weight="bold"
+        )
+        for column, visits in enumerate((agent.visits, agent.best_visits)):
+            if visits is not None:
+                plot_routes(agent.rows, visits, title=titles[column], ax=place(column, bottom))
+        for title, values in agent.heat.items():
+            ax = place(titles.index(title), bottom)
+            plot_heat(
+                agent.rows, values, actions=agent.actions, title=title, ax=ax, **styles[title]
+            )
+    return figure
+
+
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(text, width, max_lines=3, placeholder=" ...")
