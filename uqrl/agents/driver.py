@@ -81,6 +81,7 @@ class Driver:
         with _deferred_interrupt() as interrupts, closing(self.rollout.batch):
             try:
                 with Monitor(self.config, path, progress=progress, step=start) as monitor:
+                    monitor.callback(self.rollout.log.cut)  # the last episodes, before it closes
                     self._loop(folder, monitor, interrupts, save_every)
             except (EnvironmentFailure, KeyboardInterrupt) as error:
                 if not self.rollout.between_steps or interrupts() > 1:
@@ -102,6 +103,7 @@ class Driver:
         log, schedule = self.rollout.log, self.config.schedule
         spent = log.steps if schedule.steps else log.episodes
         next_save = time.monotonic() + save_every
+        log.listener = monitor.show
         while (wanted := (spent < schedule.budget) & ~log.diverged).any() and not stop():
             now = int(log.steps[wanted].min())
             active = wanted & (log.steps == now)
@@ -109,10 +111,10 @@ class Driver:
             ends = [now + schedule.budget - spent[active].max(), *log.steps[wanted & ~active]]
             if every := schedule.eval_every:
                 ends.append(now // every * every + every)
-            episodes = self.rollout.advance(active, range(now, min(ends)), stop)
+            self.rollout.advance(active, range(now, min(ends)), stop)
 
             now = int(log.steps[active][0])
-            monitor.report(now, np.where(log.diverged, schedule.budget, spent).mean(), episodes)
+            monitor.advance(np.where(log.diverged, schedule.budget, spent).mean())
             if every and now % every == 0:
                 self._evaluate(active & ~log.diverged, now, monitor)
             if folder and (began := time.monotonic()) >= next_save:

@@ -1,5 +1,6 @@
 """The record of each seed's episodes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,21 +29,39 @@ class EpisodeLog:
     Attributes:
         steps, episodes, cost: each seed's totals so far.
         diverged: the seeds that were stopped because their numbers blew up.
+        listener: is given the step at which each block ends, and the episodes that end in it.
     """
 
     def __init__(self, seeds: int) -> None:
         self.steps, self.episodes = np.zeros((2, seeds), np.int64)
         self.cost = np.zeros(seeds)
         self.diverged = np.zeros(seeds, bool)
+        self.listener: Callable[[int, Columns], None] = lambda step, episodes: None
+        self._uncut: tuple[Any, ...] = ()
         self._running = np.zeros((len(_TOTALS), seeds))
         self._blocks: list[Columns] = [{name: np.zeros(0, t) for name, t in _COLUMNS.items()}]
 
-    def record(self, active: Flags, steps: list[tuple[Tensor, ...]]) -> Columns:
-        """Add the `active` seeds' steps, each a `Step.logged`; return the episodes that end."""
+    def record(self, active: Flags, steps: list[tuple[Tensor, ...]]) -> None:
+        """Count the `active` seeds' steps, each a `Step.logged`.
+
+        A block is cut into episodes when the next one comes, while a GPU is still busy with that.
+        """
+        self.cut()
         seeds = np.flatnonzero(active)
-        reward, cost, terminated, done, strayed = (
-            torch.stack(part).cpu().numpy().T[seeds] for part in zip(*steps, strict=True)
-        )
+        stacks = [torch.stack(part, dim=1) for part in zip(*steps, strict=True)]
+        parts = [part.cpu().numpy()[slice(None) if active.all() else seeds] for part in stacks]
+        _, cost, _, done, _ = parts
+        self._uncut = (seeds, self.steps[seeds], *parts)
+        self.steps[seeds] += done.shape[1]
+        self.episodes[seeds] += done.sum(axis=1)
+        if cost.any():
+            self.cost[seeds] = np.cumsum(np.column_stack([self.cost[seeds], cost]), axis=1)[:, -1]
+
+    def cut(self) -> None:
+        """Turn the last block into episodes, and show them to `listener`."""
+        if not self._uncut:
+            return
+        (seeds, began, reward, cost, terminated, done, strayed), self._uncut = self._uncut, ()
         finished = done.sum(axis=1)
         # A bin per episode, the unfinished last one included. Each bin starts from the total
         # carried in, so sums run in the same order however the steps were cut into blocks.
@@ -63,23 +82,22 @@ class EpisodeLog:
         row, offset = np.nonzero(done)
         episodes = dict(zip(_TOTALS, np.delete(totals, last, axis=1), strict=True)) | {
             "seed": seeds[row],
-            "step": self.steps[seeds[row]] + offset + 1,
+            "step": began[row] + offset + 1,
             "fell": (terminated & (cost > 0))[row, offset],
         }
         episodes = {name: episodes[name].astype(kind) for name, kind in _COLUMNS.items()}
         if len(row):
             self._blocks.append(episodes)
-        self.steps[seeds] += done.shape[1]
-        self.episodes[seeds] += finished
-        self.cost[seeds] = np.cumsum(np.column_stack([self.cost[seeds], cost]), axis=1)[:, -1]
-        return episodes
+            self.listener(int(began[0]) + done.shape[1], episodes)
 
     def abandon_episode(self) -> None:
         """Drop the episodes under way. Their steps and costs stay in the totals."""
+        self.cut()
         self._running[:] = 0
 
     def columns(self) -> Columns:
         """Every finished episode, by seed and then in order."""
+        self.cut()
         if len(self._blocks) > 1:
             joined = {name: np.concatenate([b[name] for b in self._blocks]) for name in _COLUMNS}
             order = np.argsort(joined["seed"], kind="stable")

@@ -50,11 +50,12 @@ class Monitor(ExitStack):
             writer = SummaryWriter(str(folder / "tensorboard"), purge_step=step + 1)
             self._writer = self.enter_context(writer)
 
-    def report(self, step: int, completed: float, episodes: Columns) -> None:
+    def advance(self, completed: float) -> None:
         self._bar.update(self._task, completed=completed)
-        if len(episodes.get("return", ())):
-            self._bar.update(self._task, recent=f"return {episodes['return'].mean():.3g}")
-            self.plot("train", step, {n: episodes[n] for n in ("return", "length", "cost", "fell")})
+
+    def show(self, step: int, episodes: Columns) -> None:
+        self._bar.update(self._task, recent=f"return {episodes['return'].mean():.3g}")
+        self.plot("train", step, {n: episodes[n] for n in ("return", "length", "cost", "fell")})
 
     def plot(self, group: str, step: int, columns: Columns) -> None:
         """Send each column's mean to TensorBoard."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.learner import Learner, restore
-from uqrl.agents.log import Columns, EpisodeLog
+from uqrl.agents.log import EpisodeLog
 from uqrl.core.graphs import captured
 from uqrl.core.storage import section, sections
 from uqrl.core.streams import Draws, by_step
@@ -64,8 +64,8 @@ class Rollout:
         """Put the parked seeds' true state back in place, so that it can be read."""
         self._unpark(list(self._parked))
 
-    def advance(self, active: Flags, steps: range, stop: Callable[[], object]) -> Columns:
-        """Take `steps` for the `active` seeds, and return the episodes that end.
+    def advance(self, active: Flags, steps: range, stop: Callable[[], object]) -> None:
+        """Take `steps` for the `active` seeds.
 
         The block is cut short at a multiple of `PLAN_STEPS`, or once `stop()` is true.
         """
@@ -75,7 +75,6 @@ class Rollout:
             self._planned = range(first, first + PLAN_STEPS)
             self._plan = by_step(self.learner.plan(self._planned) | self.batch.plan(self._planned))
         records: list[tuple[Tensor, ...]] = []
-        episodes: Columns = {}
         try:
             with torch.inference_mode(self.learner.on_device):
                 for step in range(steps.start, min(steps.stop, self._planned.stop)):
@@ -86,10 +85,9 @@ class Rollout:
                         break
         finally:
             if records:
-                episodes = self.log.record(active, records)
+                self.log.record(active, records)
         if steps.start + len(records) == self._planned.stop:
             self.check_divergence()
-        return episodes
 
     def interact(self, draws: Draws) -> tuple[Tensor, ...]:
         """Act, step and store, and return what the log needs."""

@@ -36,7 +36,7 @@ class AgentRow:
         episode_risks: those that it takes over the whole episode; the others are per step.
         actions: the kinds of action that it can take.
         masks: whether it keeps to an environment's action masks.
-        uncertainties: the parts of its belief that can differ from zero.
+        beliefs: which of `mean`, `epistemic` and `aleatoric` it estimates for each action.
     """
 
     summary: str
@@ -47,7 +47,7 @@ class AgentRow:
     episode_risks: tuple[str, ...] = ()
     actions: tuple[str, ...] = ("discrete",)
     masks: bool = True
-    uncertainties: tuple[str, ...] = ()
+    beliefs: tuple[str, ...] = ()
 
     def can_act_in(self, spaces: "Spaces") -> bool:
         return spaces.action_kind in self.actions and (self.masks or not spaces.masked)
@@ -65,21 +65,29 @@ AGENTS = Registry(
             SafeExplorerSettings,
             risks=("mean", "mean-std", "cvar"),
             episode_risks=("cvar",),
-            uncertainties=("epistemic", "aleatoric"),
+            beliefs=("mean", "epistemic", "aleatoric"),
         ),
-        "dqn": AgentRow("deep Q-learning, epsilon-greedy", "uqrl.agents.dqn:DQN", DQNSettings),
+        "dqn": AgentRow(
+            "deep Q-learning, epsilon-greedy", "uqrl.agents.dqn:DQN", DQNSettings, beliefs=("mean",)
+        ),
         "qrdqn": AgentRow(
             "quantile regression DQN, acting on any risk",
             "uqrl.agents.qrdqn:QRDQN",
             QRDQNSettings,
             risks=KINDS,
-            uncertainties=("aleatoric",),
+            beliefs=(
+                "mean",
+                "aleatoric",
+            ),
         ),
         "dqnrp": AgentRow(
             "an ensemble with randomized priors, for deep exploration",
             "uqrl.agents.dqnrp:DQNRP",
             DQNRPSettings,
-            uncertainties=("epistemic",),
+            beliefs=(
+                "mean",
+                "epistemic",
+            ),
         ),
         "uadqn": AgentRow(
             "explores on epistemic uncertainty, avoids aleatoric",
@@ -87,10 +95,14 @@ AGENTS = Registry(
             UADQNSettings,
             risks=("mean", "mean-std"),
             default_risk="mean-std:0.5",
-            uncertainties=("epistemic", "aleatoric"),
+            beliefs=("mean", "epistemic", "aleatoric"),
         ),
         "sb3:dqn": AgentRow(
-            "Stable-Baselines3's DQN", "uqrl.agents.sb3.values:DQN", DQNSettings, masks=False
+            "Stable-Baselines3's DQN",
+            "uqrl.agents.sb3.values:DQN",
+            DQNSettings,
+            masks=False,
+            beliefs=("mean",),
         ),
         "sb3:qrdqn": AgentRow(
             "sb3-contrib's QR-DQN, acting on any risk",
@@ -98,7 +110,10 @@ AGENTS = Registry(
             QRDQNSettings,
             risks=KINDS,
             masks=False,
-            uncertainties=("aleatoric",),
+            beliefs=(
+                "mean",
+                "aleatoric",
+            ),
         ),
         "sb3:ppo": AgentRow(
             "Stable-Baselines3's PPO, for discrete or continuous actions",

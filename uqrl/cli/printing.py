@@ -2,12 +2,15 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from typing import Any
 
 from uqrl.core.numerals import figure
+
+_LONGEST_UNBROKEN = 40
 
 
 def results_only() -> AbstractContextManager[Any]:
@@ -28,8 +31,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     body = list(rows)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(header):
-        numeric = any(isinstance(row[index], int | float) for row in body)
-        table.add_column(name, justify="right" if numeric else "left", overflow="fold")
+        numeric = any(re.fullmatch(r"-?[\d.,]+", figure(row[index])) for row in body)
+        whole = not index and all(len(figure(row[0])) <= _LONGEST_UNBROKEN for row in body)
+        justify: Any = "right" if numeric else "left"
+        table.add_column(name, justify=justify, overflow="fold", no_wrap=whole)
     for row in body:
         table.add_row(*map(figure, row))
     console = Console(markup=False, highlight=False, emoji=False)

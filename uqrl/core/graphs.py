@@ -39,13 +39,22 @@ class _Graph:
             return self._warm_up(draws)
         if not self._inputs:
             self._inputs = {name: value.clone() for name, value in draws.items()}
-            gc.collect()  # an old graph freed in mid-capture would invalidate it
-            with torch.cuda.graph(self._graph, stream=self._stream):  # records, and runs nothing
-                self._outputs = self._stage(self._inputs)
+            self._capture()
         for name, value in draws.items():
             self._inputs[name].copy_(value)
         self._graph.replay()
         return tuple(output.clone() for output in self._outputs)
+
+    def _capture(self) -> None:
+        """Record the stage, which runs nothing."""
+        collecting = gc.isenabled()
+        gc.disable()  # an old graph freed in mid-capture would invalidate it
+        try:
+            with torch.cuda.graph(self._graph, stream=self._stream):
+                self._outputs = self._stage(self._inputs)
+        finally:
+            if collecting:
+                gc.enable()
 
     def _warm_up(self, draws: Draws) -> tuple[Tensor, ...]:
         """A real step on the capture's stream, in which libraries set up their workspaces."""

@@ -9,6 +9,8 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from uqrl.report.heat import plot_heat
@@ -26,7 +28,7 @@ def panels(
     columns = 2 if len(plots) == 4 else min(len(plots), 3)
     lines, scale = -(-len(plots) // columns), 1.5 if len(plots) == 1 else 1
     width = size[0] * columns * scale
-    figure = Figure(layout="constrained")
+    figure = Figure(layout=ConstrainedLayoutEngine(hspace=0.08, wspace=0.04))
     handles = {}
     for index, (title, plot) in enumerate(plots.items(), start=1):
         ax = figure.add_subplot(lines, columns, index)
@@ -87,7 +89,8 @@ def maps(agents: Sequence[MapRow]) -> Figure:
             norm = PowerNorm(0.5, 0, max(np.nanmax(np.r_[values, 0]), 1e-9))
             styles |= {title: {"norm": norm, "colour_map": colour_map} for title in shown}
             bar = place(titles.index(shown[0]), 0.35, len(shown), 0.1)
-            figure.colorbar(ScalarMappable(norm, colour_map), bar, orientation="horizontal")
+            ticks = MaxNLocator(4, prune="upper")
+            figure.colorbar(ScalarMappable(norm, colour_map), bar, location="bottom", ticks=ticks)
     for index, agent in enumerate(agents):
         bottom = size[1] - (index + 1) * (tall + 0.55)
         figure.text(

@@ -97,9 +97,7 @@ class Scoring:
             name: run.judge(run.source(env_options=changes))
             for name, changes in self.shifts.items()
         }
-        doubts = (
-            trained.visits is not None and "epistemic" in AGENTS[run.config.agent].uncertainties
-        )
+        doubts = trained.visits is not None and "epistemic" in AGENTS[run.config.agent].beliefs
         sds = _epistemic_sds(run) if doubts else None
         tables = []
         for name, verdict in verdicts.items():

@@ -5,6 +5,7 @@ the driver owns the steps. Each model's tensors are views of stacks with seeds f
 saved, resumed and split as any other learner's, and nothing is pickled.
 """
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -66,7 +67,8 @@ class Bridge(Learner):
             "policy_kwargs", {}
         )
         self.models: list[Any] = []
-        with self._own_generators():
+        with self._own_generators(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "You are trying to run PPO on the GPU")
             for key in self.keys("weights", range(1))[0].tolist():
                 self._seed_generators(key)
                 model = self.algorithm(

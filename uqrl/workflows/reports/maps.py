@@ -59,12 +59,14 @@ def _row(cell: Finished) -> MapRow:
     if model.states <= _MOST_CELLS:
         mean, variance = return_moments(model, actions, learner.discount)
         heat["exact sd"] = variance.sqrt()
-        if parts := AGENTS[config.agent].uncertainties:
-            belief, taken = learner.belief(*learner.every_state()), actions[..., None]
-            for part in parts:
-                heat[f"{part} sd"] = getattr(belief, part).gather(2, taken).squeeze(2).sqrt()
-            if "epistemic" in parts:
-                heat["exact error"] = (belief.mean.gather(2, taken).squeeze(2) - mean).abs()
+        for part in AGENTS[config.agent].beliefs:
+            own = getattr(learner.belief(*learner.every_state()), part)
+            own = own.gather(2, actions[..., None]).squeeze(2)
+            heat |= (
+                {"exact error": (own - mean).abs()}
+                if part == "mean"
+                else {f"{part} sd": own.sqrt()}
+            )
     best, standing = optimum(source, config.risk), _standing_room(model)
     return MapRow(
         str(cell.names),
