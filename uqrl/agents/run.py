@@ -24,7 +24,7 @@ from uqrl.core.streams import Streams
 from uqrl.envs.outcomes import Outcomes
 from uqrl.envs.sources import EnvLike, Source, reopen_source
 
-RECENT_EPISODES = 100
+RECENT_EPISODES, SAMPLED_EPISODES = 100, 20
 _CPU = torch.device("cpu")
 
 
@@ -129,22 +129,31 @@ class Run:
             env: another environment with the same spaces.
         """
         measure = Risk.parse(risk or self.config.risk)
-        verdict = self.judge(self.source(env, env_options), episodes, seed, device)
+        sampled = SAMPLED_EPISODES if episodes is None else episodes
+        source = self.source(env, env_options)
+        verdict = self.judge(
+            source, sampled, prefer_exact=episodes is None, seed=seed, device=device
+        )
         return self.tabulate(verdict.columns(measure))
 
     def judge(
-        self, source: Source, episodes: int | None = None, seed: int = 0, device: str = "cpu"
+        self,
+        source: Source,
+        episodes: int,
+        *,
+        prefer_exact: bool = True,
+        seed: int = 0,
+        device: str = "cpu",
     ) -> evaluation.Verdict:
         """The distributions behind `evaluate`."""
-        sampled = 20 if episodes is None else int(number("episodes", episodes, 1, 1e7, whole=True))
         chosen = pick_device(device)
         return evaluation.judge(
             self.config,
             self.predictor(device=chosen),
             source,
-            episodes=sampled,
+            episodes=int(number("episodes", episodes, 1, 1e7, whole=True)),
             streams=Streams.start(seed, self.config.schedule.seeds, chosen).fork("evaluation"),
-            prefer_exact=episodes is None,
+            prefer_exact=prefer_exact,
         )
 
     def tabulate(self, columns: Columns) -> pd.DataFrame:

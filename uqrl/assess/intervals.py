@@ -60,7 +60,7 @@ def probability_of_improvement(values: ArrayLike, rivals: ArrayLike) -> Estimate
 def _floats(values: ArrayLike) -> NDArray[np.float64]:
     array = np.asarray(values, dtype=float)
     if not array.ndim:
-        raise UqrlError(f"An estimate needs a value for each seed, not the one number {values}.")
+        raise UqrlError(f"An estimate needs a value for each seed, not the one number {array}.")
     return array
 
 

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from uqrl.core.settings import number
 
 Vector = NDArray[np.float32]
-_LENGTH, _SHORE = 4.0, 0.5
+_LENGTH, _SHORE = 3.5, 0.5
 
 
 class RiskyShortcut(gymnasium.Env[Vector, Vector]):
-    """Travel 4 units east, over thin ice or along the shore, which is north of 0.5.
+    """Travel 3.5 units east, over thin ice or along the shore, which is north of 0.5.
 
     An action is a move of up to 1 unit on each axis. A step pays its progress east, less `toll`
     if it ends on the shore. If it ends on the ice, that cracks with `crack_chance`, which costs
-    `crack_cost`, and play goes on.
+    `crack_cost`, and play goes on. The step that arrives is free of both.
     """
 
     def __init__(
@@ -42,7 +42,8 @@ class RiskyShortcut(gymnasium.Env[Vector, Vector]):
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         before = self._position
         after = (before + np.clip(action, -1, 1)).clip(0, self._corner).astype(np.float32)
-        ashore, arrived = after[1] > _SHORE, after[0] >= _LENGTH
+        arrived = after[0] >= _LENGTH
+        ashore = after[1] > _SHORE and not arrived
         cracked = not (ashore or arrived) and self.np_random.random() < self._crack_chance
         reward = after[0] - before[0] - self._toll * ashore - self._crack_cost * cracked
         self._position = after

@@ -45,8 +45,12 @@ class Adam:
 
     def step(self, count: Tensor) -> None:
         """Apply `gradients`. `count`, a float scalar, is 1 for the first update."""
+        weights, gradients, means, squares = ([block] for block in self._blocks)
         torch._fused_adam_(
-            *([block] for block in self._blocks),
+            weights,
+            gradients,
+            means,
+            squares,
             [],
             [count],
             lr=self.learning_rate,

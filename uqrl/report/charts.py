@@ -1,5 +1,6 @@
 """Charts of estimates and distributions, each with a series per name."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from uqrl.report.style import Colours, colours_of, current, frame, literal
 
-_MOST_MARKERS = 20
+_MOST_MARKERS, _DOT_AREA = 20, 15
 
 
 class Curve(NamedTuple):
@@ -48,14 +49,19 @@ def plot_bars(
     *,
     title: str = "",
     xlabel: str = "",
-    reference: float | None = None,
+    ratios: bool = False,
     colours: Colours | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A dot on an error bar for each estimate, in the row that its `x` numbers."""
+    """A dot on an error bar for each estimate, in the row that its `x` numbers.
+
+    `ratios` go on a log scale, with a line at 1.
+    """
     ax, colours = current(ax), colours or colours_of(estimates)
-    if reference is not None:
-        ax.axvline(reference, color="#888888", linewidth=1)
+    if ratios:
+        ax.axvline(1, color="#888888", linewidth=1)
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
     for index, (name, curve) in enumerate(estimates.items()):
         y = np.add(curve.x, 0.6 * ((index + 0.5) / len(estimates) - 0.5))
         ax.hlines(y, curve.low, curve.high, color=colours[name], linewidth=1.5)
@@ -96,18 +102,21 @@ def plot_frontier(
 ) -> Axes:
     """Each policy's chance of a fall and mean return, under the best that can be had.
 
-    Policies that are the same share a disc, whose area is their share of those with that name.
+    Equal policies share a ring, whose area is their share of those with that name.
     """
     ax, colours = current(ax), colours or colours_of(policies)
     ax.plot(*np.transpose(corners), "k.-", linewidth=1, label="exact frontier", zorder=4)
+    areas: dict[tuple[float, ...], float] = {}
     discs = []
     for name, both in policies.items():
-        points, counts = np.unique(np.round(np.transpose(both), 6), axis=0, return_counts=True)
-        discs += [(n / counts.sum(), *point, name) for point, n in zip(points, counts, strict=True)]
+        points = Counter(map(tuple, np.column_stack(both).round(6).tolist()))
+        for point, count in points.items():
+            areas[point] = areas.get(point, _DOT_AREA) + 450 * count / points.total()
+            discs.append((*point, areas[point], colours[name]))
         ax.plot([], [], "o", color=colours[name], label=literal(name))
-    share, x, y, names = zip(*sorted(discs, reverse=True), strict=True)
-    edges = [colours[name] for name in names]
-    ax.scatter(x, y, np.multiply(share, 500), facecolors="none", edgecolors=edges, linewidths=2)
+    if discs:
+        x, y, sizes, fills = zip(*reversed(discs), strict=True)
+        ax.scatter(x, y, sizes, fills, edgecolors="white", linewidths=0.5, zorder=3)
     ax.margins(0.1)
     return frame(ax, title, "chance of a fall", "mean return")
 

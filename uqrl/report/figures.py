@@ -22,25 +22,29 @@ Panel = Callable[..., Any]
 
 
 def panels(
-    plots: Mapping[str, Panel], *, size: tuple[float, float] = (3.7, 2.8), legend: bool = True
+    plots: Mapping[str, Panel],
+    *,
+    title: str | None = None,
+    size: tuple[float, float] = (3.7, 2.8),
+    legend: bool = True,
 ) -> Figure:
-    """A titled panel for each plot, three abreast, over one legend."""
+    """A panel for each plot, under `title` or else its own name, three abreast, over one legend."""
     columns = 2 if len(plots) == 4 else min(len(plots), 3)
     lines, scale = -(-len(plots) // columns), 1.5 if len(plots) == 1 else 1
     width = size[0] * columns * scale
     figure = Figure(layout=ConstrainedLayoutEngine(hspace=0.08, wspace=0.04))
-    handles = {}
-    for index, (title, plot) in enumerate(plots.items(), start=1):
+    handles: dict[str, Any] = {}
+    for index, (name, plot) in enumerate(plots.items(), start=1):
         ax = figure.add_subplot(lines, columns, index)
-        plot(title=_wrapped(title, 40), ax=ax)
-        handles |= {line.get_label(): line for line in ax.lines if "_child" not in line.get_label()}
+        plot(title=_wrapped(title or name, 40), ax=ax)
+        named = {str(line.get_label()): line for line in ax.lines}
+        handles |= {name: line for name, line in named.items() if not name.startswith("_child")}
     height = size[1] * lines * scale**0.5
     if legend and handles:
         names = [_wrapped(name, 45) for name in handles]
         abreast = max(int(width / (0.7 + 0.075 * min(max(map(len, names)), 45))), 1)
-        figure.legend(
-            handles.values(), names, loc="outside lower center", ncols=abreast, frameon=False
-        )
+        where: Any = "outside lower center"
+        figure.legend(handles.values(), names, loc=where, ncols=abreast, frameon=False)
         height += 0.25 * -(-len(names) // abreast)
     figure.set_size_inches(width, height)
     return figure
@@ -82,7 +86,7 @@ def maps(agents: Sequence[MapRow]) -> Figure:
         box = [gap + column * (wide + gap), bottom, columns * (wide + gap) - gap, height]
         return figure.add_axes(tuple(box / np.tile(size, 2)))
 
-    styles = {}
+    styles: dict[str, Any] = {}
     for colour_map, pair in HEAT_PAIRS.items():
         if shown := [title for title in pair if title in present]:
             values = np.concatenate([a.heat[t] for a in agents for t in shown if t in a.heat])

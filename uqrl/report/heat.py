@@ -1,6 +1,7 @@
 """A number for each cell of a map."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -40,7 +41,7 @@ def plot_heat(
         # A small head at the cell's edge leaves its middle for the number.
         reach, length = (0.28, 0.18) if numbered else (-0.3, 0.6)
         arrows = (x + reach * right, y + reach * down, length * right, length * down)
-        shape = {"width": 0.07, "headlength": 2.6, "headaxislength": 2.6, "headwidth": 3.2}
+        shape: Any = {"width": 0.07, "headlength": 2.6, "headaxislength": 2.6, "headwidth": 3.2}
         ax.quiver(*arrows, color=ink, angles="xy", scale_units="xy", units="xy", scale=1, **shape)
     size = min(7.5, 46 / len(rows[0]))
     for column, row, number, colour in (

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from matplotlib import rc_context
@@ -16,7 +17,7 @@ from uqrl.core.errors import UqrlError
 from uqrl.core.storage import replacing, write_text
 
 _SIGNATURE = '<meta name="generator" content="uqrl">'
-_LOOK = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "uqrl", "text.usetex": False}
+_LOOK: Any = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "uqrl", "text.usetex": False}
 _LARGEST_INLINE_SVG = 250_000  # bytes; a larger drawing goes into the page as its PNG
 _DPI = 160
 
@@ -27,7 +28,7 @@ class Table:
 
     caption: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | tuple[str, str]]]
+    rows: Sequence[Sequence[Sequence[str]]]
     folded: bool = False
 
 

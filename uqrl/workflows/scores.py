@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.evaluation import Verdict
-from uqrl.agents.run import Run
+from uqrl.agents.run import SAMPLED_EPISODES, Run
 from uqrl.agents.table import AGENTS
 from uqrl.core.risk import Risk
 from uqrl.envs.sources import Source
@@ -77,7 +77,7 @@ class Scoring:
             blank = dict.fromkeys((*_FINAL, "regret", "sampled_episodes"), np.nan)
             return Scores(table.assign(**blank), pd.DataFrame(), pd.DataFrame())
         source = run.source()
-        verdict = run.judge(source, seed=seed)
+        verdict = _judged(run, source, seed)
         final = self._figures(run, verdict)
         table = table.join(final[list(_FINAL)]).assign(
             regret=_regret(run, source, verdict, final["value"]), sampled_episodes=verdict.episodes
@@ -94,7 +94,7 @@ class Scoring:
         if not self.shifts:
             return pd.DataFrame()
         verdicts = {AS_TRAINED: trained} | {
-            name: run.judge(run.source(env_options=changes))
+            name: _judged(run, run.source(env_options=changes))
             for name, changes in self.shifts.items()
         }
         doubts = trained.visits is not None and "epistemic" in AGENTS[run.config.agent].beliefs
@@ -108,6 +108,11 @@ class Scoring:
             tables.append(table)
         ratios = (t.assign(epistemic_ratio=t["epistemic"] / tables[0]["epistemic"]) for t in tables)
         return pd.concat(ratios, ignore_index=True)
+
+
+def _judged(run: Run, source: Source, seed: int = 0) -> Verdict:
+    episodes = max(run.config.schedule.eval_episodes, SAMPLED_EPISODES)
+    return run.judge(source, episodes, seed=seed)
 
 
 def _regret(run: Run, source: Source, verdict: Verdict, values: "pd.Series[float]") -> Any:

@@ -1,6 +1,6 @@
 """`sb3:sac` and `sb3:tqc`: actors that climb a critic, for continuous actions."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import sb3_contrib
 import stable_baselines3
@@ -15,7 +15,7 @@ from uqrl.core.streams import Draws, Streams
 
 
 class SAC(OffPolicy):
-    algorithm: type = stable_baselines3.SAC  # type: ignore[misc]
+    algorithm: ClassVar[type] = stable_baselines3.SAC
     networks = 5
 
     def arguments(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """`sb3:dqn` and `sb3:qrdqn`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import sb3_contrib
 import stable_baselines3
@@ -19,7 +19,7 @@ from uqrl.core.streams import Draws, Streams
 class DQN(OffPolicy):
     """Explores as our `dqn` does, so that the schedule does not depend on the budget."""
 
-    algorithm: type = stable_baselines3.DQN  # type: ignore[misc]
+    algorithm: ClassVar[type] = stable_baselines3.DQN
     networks = 2
     choose = Learner.choose
 

@@ -74,7 +74,7 @@ def _gathered(opened: Mapping[Path, Run | Study], seed: int) -> Study:
     studies = [each for each in opened.values() if isinstance(each, Study)]
     if len(tails := {study.scoring.tail for study in studies}) > 1:
         raise UqrlError(f"These studies have different tails, {sorted(tails)}. Report each alone.")
-    scoring = Scoring(*tails)
+    scoring = Scoring(tails.pop()) if tails else Scoring()
     runs = [each for each in opened.values() if isinstance(each, Run)]
     names = dict(zip(runs, _told_apart(runs), strict=True))
     found = [
@@ -97,7 +97,7 @@ def _told_apart(runs: Sequence[Run]) -> Iterator[Names]:
     """Name each run by the options and settings in which it differs from others of its kind."""
     configs = [run.config for run in runs]
 
-    def differing(own: Mapping[str, Any], others: list[Mapping[str, Any]]) -> dict[str, Any]:
+    def differing(own: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         return {k: v for k, v in own.items() if any(other.get(k) != v for other in others)}
 
     for config in configs:
@@ -111,7 +111,7 @@ def _told_apart(runs: Sequence[Run]) -> Iterator[Names]:
 
 def _without_clashes(found: list[tuple[str, Entry]]) -> list[Entry]:
     """Add the folder to a name that would otherwise stand for two worlds, or for two runs."""
-    recipes = defaultdict(dict[str, str])
+    recipes: dict[str, dict[str, str]] = defaultdict(dict)
     for folder, entry in found:
         if entry.run:
             recipes[entry.names.world].setdefault(repr(entry.run.config.env), folder)

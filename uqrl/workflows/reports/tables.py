@@ -1,9 +1,9 @@
 """The page's tables and warnings."""
 
 import math
+from collections.abc import Sequence
 from itertools import groupby
 
-from uqrl.assess.intervals import Estimate
 from uqrl.core.numerals import figure
 from uqrl.report.page import Section, Table
 from uqrl.workflows.entries import Finished, Study
@@ -66,16 +66,14 @@ def comparisons(study: Study) -> Section | None:
     for world, rows in groupby(pairs.itertuples(index=False), lambda row: str(row.world)):
         chances: dict[tuple[str, str], dict[str, tuple[str, str]]] = {}
         for _, contender, rival, measure, *chance in rows:
-            chances.setdefault((contender, rival), {})[measure] = _with_interval(
-                Estimate(*chance, 0), 2
-            )
+            chances.setdefault((contender, rival), {})[measure] = _with_interval(chance, 2)
         measures = [
             m for m in study.telling(worlds[world]) if any(m in c for c in chances.values())
         ]
         header = ["", "against", *map(study.label, measures)]
         body = [[*pair, *(c.get(name, "") for name in measures)] for pair, c in chances.items()]
         tables.append(Table(world, header, body, folded=len(worlds) > 1 or len(body) > 10))
-    text = "The chance that a random seed of the first does better than one of the second; a tie is half."
+    text = "The chance that a random seed of the first beats one of the second; a tie is half."
     if sum(len(table.rows) for table in tables) > _MOST_PAIRS:
         return Section("comparisons", "Probability of improvement", "See comparisons.csv.")
     return Section("comparisons", "Probability of improvement", text, tables) if tables else None
@@ -94,6 +92,6 @@ def _shown(cell: Finished, measure: str) -> tuple[str, str]:
     )
 
 
-def _with_interval(estimate: Estimate, digits: int) -> tuple[str, str]:
+def _with_interval(estimate: Sequence[float], digits: int) -> tuple[str, str]:
     centre, low, high = (figure(round(part, 5), digits) for part in estimate[:3])
     return centre, f"{low} to {high}".replace("inf", "unsolved") if low != high else ""

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -14,11 +15,11 @@ import torch
 
 import uqrl
 from uqrl.core.errors import UqrlError
-from uqrl.workflows.studies.jobs import Ending, Job, reason
+from uqrl.workflows.studies.jobs import Arrivals, Ending, Job, reason
 
 _CONNECT_SECONDS = 5
 _RETRIES = 3  # of a job whose worker died
-_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+_QUIET: Any = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
@@ -31,16 +32,12 @@ def connected(address: str) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    if address not in ("local", "auto"):
-        _require_listener(address)
+    loopback = address == "local" or (address != "auto" and _listener(address).is_loopback)
+    own: Any = {"include_dashboard": False} if address == "local" else {}
     with patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"):
         try:
-            with private_node() if address == "local" else nullcontext():
-                ray.init(
-                    address,
-                    **_QUIET,
-                    **({"include_dashboard": False} if address == "local" else {}),
-                )
+            with private_node() if loopback else nullcontext():
+                ray.init(address, **_QUIET, **own)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise UqrlError(f"Cannot reach a Ray cluster at {address}: {error}") from error
         try:
@@ -65,7 +62,7 @@ def private_node() -> Iterator[None]:
         yield
 
 
-def run_on_cluster(jobs: Sequence[Job], device: str) -> Iterator[dict[int, Ending]]:
+def run_on_cluster(jobs: Sequence[Job], device: str) -> Arrivals:
     """Yield each job's endings, once, as they come. A job has a GPU if the cluster has any."""
     import ray
 
@@ -95,12 +92,13 @@ def _run(job: Job, device: str, version: str) -> dict[int, Ending]:
     return job.run(device)
 
 
-def _require_listener(address: str) -> None:
-    """Ray would go on trying for minutes."""
+def _listener(address: str) -> IPv4Address | IPv6Address:
+    """Who answers at `address`. If nobody does, Ray itself would go on trying for minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not (parts.hostname and parts.port):
             raise ValueError("give local, auto, HOST:PORT or ray://HOST:PORT")
-        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+        with socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS) as link:
+            return ip_address(link.getpeername()[0])
     except (OSError, ValueError) as error:
         raise UqrlError(f"Cannot reach a Ray cluster at {address}: {error}.") from error

@@ -1,7 +1,7 @@
 """Cells that train as one batch, packed to travel to another process or machine."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +19,7 @@ _STEP_OVERHEAD = 20e6  # in bytes of footprint that would take as long
 
 Ending = bytes | str
 """A cell's checkpoint as safetensors, or why it failed."""
+Arrivals = Generator[dict[int, Ending], None, None]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from threading import Thread
 from typing import Any
@@ -12,16 +12,14 @@ import loky
 import psutil
 import torch
 
-from uqrl.workflows.studies.jobs import Ending, Job, reason
+from uqrl.workflows.studies.jobs import Arrivals, Ending, Job, reason
 
 _STEPS_WORTH_A_PROCESS = 10_000  # each takes a few seconds to start
 _BYTES_PER_PROCESS = 2 * 2**30
 
 
-def run_here(
-    jobs: Sequence[Job], device: torch.device, workers: int | None
-) -> Iterator[dict[int, Ending]]:
-    """Yield each job's endings as they come. Small tensors gain more from processes than threads."""
+def run_here(jobs: Sequence[Job], device: torch.device, workers: int | None) -> Arrivals:
+    """Yield each job's endings as they come. Small tensors prefer processes to threads."""
     threads = torch.get_num_threads()
     if workers is None:
         worth_it = device.type == "cpu" and sum(j.steps for j in jobs) > _STEPS_WORTH_A_PROCESS

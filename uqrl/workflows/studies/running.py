@@ -108,7 +108,9 @@ def conduct(
                     entries[index] = _scored(cells[index], runs[index], scoring)
                 tell(entries[index], "trained")
 
-        done = Study(design.title, [entries[i] for i in cells], scoring, folder and folder.path)
+        done = Study(
+            design.title, [entries[i] for i in cells], scoring, folder.path if folder else None
+        )
         if folder:
             from uqrl.workflows.reports.assembly import write_study_page
 
