@@ -12,7 +12,13 @@ if not torch.cuda.is_available():
     sys.exit("This benchmark needs a CUDA card.")
 print(f"{torch.cuda.get_device_name()}; {machine()}\n")
 header("agent", "seeds", "after start-up", "steps a second", "peak memory")
-for agent, seeds in [("dqn", 1024), ("qrdqn", 1024), ("uadqn", 256), ("dqnrp", 64)]:
+for agent, seeds in [
+    ("dqn", 1024),
+    ("qrdqn", 1024),
+    ("uadqn", 256),
+    ("dqnrp", 64),
+    ("safe-explorer", 1024),
+]:
     uqrl.train(agent, "cliff-falls", seeds=2, steps=600, device="cuda")  # loads CUDA's libraries
     torch.cuda.reset_peak_memory_stats()
     began = time.perf_counter()

@@ -1,6 +1,7 @@
 """Estimates over seeds, with 95% intervals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,15 +77,24 @@ def _bootstrap(values: ArrayLike, dropped: Callable[[int], int], seed: int) -> E
         figures[0, known == count] = ranked[cut : count - cut].mean(axis=0)
         if count < _FEWEST_VALUES:
             continue
-        random, means = np.random.default_rng(seed), []
-        for part in np.array_split(range(_RESAMPLES), -(-_RESAMPLES * count // _COUNTS_AT_ONCE)):
-            ends = random.multinomial(count, np.full(count, 1 / count), len(part)).cumsum(axis=1)
-            weights = np.diff(ends.clip(cut, count - cut), axis=1, prepend=cut)
-            means.append(weights @ ranked / (count - 2 * cut))
+        means = [weights @ ranked for weights in _resamples(count, cut, seed)]
         figures[1:, known == count] = np.quantile(np.concatenate(means), _tails(count), axis=0)
     figures = np.where(abs(figures) > 1e250, np.copysign(np.inf, figures), figures)
     columns = (part.reshape(array.shape[1:]) for part in (*figures, known))
     return Estimate(*(part if part.ndim else part.item() for part in columns))
+
+
+def _resamples(count: int, cut: int, seed: int) -> Iterator[NDArray[np.float64]]:
+    parts = -(-_RESAMPLES * count // _COUNTS_AT_ONCE)
+    return (_weights(count, cut, (seed, part), -(-_RESAMPLES // parts)) for part in range(parts))
+
+
+@lru_cache(maxsize=4)
+def _weights(count: int, cut: int, seed: tuple[int, int], rows: int) -> NDArray[np.float64]:
+    """Each sorted value's weight in the trimmed mean of each of some resamples."""
+    counts = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), rows)
+    ends = counts.cumsum(axis=1).clip(cut, count - cut)
+    return np.diff(ends, axis=1, prepend=cut) / (count - 2 * cut)
 
 
 def _tails(count: int) -> list[float]:

@@ -1,5 +1,6 @@
 """The command's entry point. Commands import the library when they run, so help stays quick."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -49,6 +50,7 @@ def main() -> None:
     # A scheduler's SIGTERM saves the run, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    gc.set_threshold(50_000)  # with torch loaded, each full collection takes a tenth of a second
     try:
         app()
     except uqrl.UqrlError as error:

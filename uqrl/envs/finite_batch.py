@@ -38,7 +38,9 @@ class FiniteBatch(Batch):
             name: on_device(np.concatenate([getattr(model, name) for model in models], axis=None))
             for name in Model.COLUMNS
         }
-        self.observation = self._start_states(streams.fork("first start").uniform(None))
+        self._one_start = all(model.start.max() == 1 for model in models)
+        self._first = self._start_states(streams.fork("first start").uniform(None))
+        self.observation = self._first.clone()
         self._time = torch.zeros_like(self.observation)
 
     def state(self) -> dict[str, Tensor]:
@@ -49,25 +51,34 @@ class FiniteBatch(Batch):
         unit = self._streams.fork("outcome").uniform(steps).clamp_(2**-26, 1 - 2**-26)
         draws = {
             "outcome": unit.add_(self._first_pair),
-            "start": self._start_states(self._streams.fork("start").uniform(steps)),
+            "start": self._first.expand_as(unit)
+            if self._one_start
+            else self._start_states(self._streams.fork("start").uniform(steps)),
         }
         if self._noisy:
             draws["reward_noise"] = self._streams.fork("reward noise").normal(steps)
         return draws
 
     def step(self, action: Tensor, draws: Draws) -> Step:
-        pair = torch.add(action, self.observation, alpha=self._actions)
-        row = torch.bucketize(draws["outcome"] + pair, self._ends)
-        following, reward, cost, terminated, strayed = (
-            self._columns[name].index_select(0, row)
-            for name in ("following", "reward", "cost", "terminated", "strayed")
+        outcome, following, reward, terminated, done = self.move(action, draws)
+        cost, strayed = (
+            self._columns[name].index_select(0, outcome) for name in ("cost", "strayed")
         )
+        return Step(following, None, reward, cost, terminated, done, strayed)
+
+    def move(self, action: Tensor, draws: Draws) -> tuple[Tensor, ...]:
+        """The heart of `step`: each outcome's place in the flat tables, and four of its fields."""
+        pair = torch.add(action, self.observation, alpha=self._actions)
+        outcome = torch.bucketize(draws["outcome"] + pair, self._ends)
+        following = self._columns["following"].index_select(0, outcome)
+        reward = self._columns["reward"].index_select(0, outcome)
+        terminated = self._columns["terminated"].index_select(0, outcome)
         if self._noisy:
-            reward += self._columns["noise"].index_select(0, row) * draws["reward_noise"]
+            reward += self._columns["noise"].index_select(0, outcome) * draws["reward_noise"]
         done = (self._time.add_(self._one) >= self._horizon).logical_or_(terminated)
         self._time.masked_fill_(done, 0)
         torch.where(done, draws["start"], following, out=self.observation)
-        return Step(following, None, reward, cost, terminated, done, strayed)
+        return outcome, following, reward, terminated, done
 
     def _start_states(self, unit: Tensor) -> Tensor:
         parts = zip(unit.split(self._share, dim=-1), self._starts, strict=True)

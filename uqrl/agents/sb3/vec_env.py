@@ -1,6 +1,7 @@
 """Our batched worlds behind Stable-Baselines3's `VecEnv` interface."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -16,10 +17,9 @@ from uqrl.agents.rollout import PLAN_STEPS
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.streams import Draws, Streams, by_step
-from uqrl.envs.batch import Batch
+from uqrl.envs.finite_batch import FiniteBatch
+from uqrl.envs.model import Model
 from uqrl.envs.sources import EnvLike, open_source
-
-_UNEVENTFUL = {"cost": 0.0, "strayed": False, "TimeLimit.truncated": False}
 
 
 class WorldVecEnv(VecEnv):
@@ -46,39 +46,36 @@ class WorldVecEnv(VecEnv):
         copies = int(number("copies", copies, 1, 1e7, whole=True))
         super().__init__(copies, self._face.observation_space, self._face.action_space)
         self._streams = Streams.start(seed, copies)
-        self._batch: Batch | None = None
+        self._batch: FiniteBatch | None = None
+        self._infos = _infos(self._source.require_model())
+        self._actions = torch.zeros(copies, dtype=torch.int64)
+        self._unsigned = self._actions.numpy().view(np.uint64)  # where a negative one is huge
 
     def reset(self) -> NDArray[np.int64]:
         if (seed := self._seeds[0]) is not None:
             self._streams = Streams.start(seed, self.num_envs)
             self._reset_seeds()
         self._streams = self._streams.fork("reset")
-        self._batch = self._source.batch(self._streams)
+        self._batch = FiniteBatch([self._source.require_model()], self._streams)
         self._draws = _endless_draws(self._batch)
-        return self._batch.observation.numpy().copy()
+        self._observation = self._batch.observation.numpy()
+        return self._observation.copy()
 
     def step_async(self, actions: NDArray[Any]) -> None:
-        self._actions = np.array(actions, np.int64).reshape(-1)
-        most = self._source.spaces.actions - 1
-        if len(self._actions) != self.num_envs or self._actions.view(np.uint64).max() > most:
+        given, most = np.ravel(actions), self._source.spaces.actions - 1
+        if fits := len(given) == self.num_envs:
+            self._unsigned.view(np.int64)[:] = given
+        if not fits or self._unsigned[self._unsigned.argmax()] > most:
             raise UqrlError(f"Give {self.num_envs} actions from 0 to {most}, not {actions}.")
 
     def step_wait(self) -> VecEnvStepReturn:
         if self._batch is None:
             raise UqrlError("Call reset before step.")
-        step = self._batch.step(torch.from_numpy(self._actions), next(self._draws))
-        reward, cost, terminated, done, strayed = (part.numpy() for part in step.logged)
-        infos: list[dict[str, Any]] = list(map(dict.copy, [_UNEVENTFUL] * self.num_envs))
-        eventful = np.flatnonzero(done | strayed | (cost > 0))
-        columns = (cost, strayed, done, terminated, step.following.numpy())
-        for index, paid, astray, ended, stopped, last in zip(
-            eventful.tolist(), *(column[eventful].tolist() for column in columns), strict=True
-        ):
-            info = infos[index]
-            info["cost"], info["strayed"] = paid, astray
-            if ended:
-                info["TimeLimit.truncated"], info["terminal_observation"] = not stopped, last
-        return self._batch.observation.numpy().copy(), reward.astype(np.float32), done, infos
+        with torch.inference_mode():
+            outcome, _, reward, _, ended = self._batch.move(self._actions, next(self._draws))
+        done = ended.numpy()
+        infos = list(map(dict.copy, self._infos[done.view(np.uint8), outcome.numpy()].tolist()))
+        return self._observation.copy(), reward.numpy().astype(np.float32), done, infos
 
     def close(self) -> None:
         self._face.close()
@@ -115,6 +112,20 @@ class VecRewardRelay(Relay, VecEnvWrapper):
         return result
 
 
-def _endless_draws(batch: Batch) -> Iterator[Draws]:
+def _infos(model: Model) -> NDArray[np.object_]:
+    """The info of every outcome, to copy: `2 x outcomes`, where the episode goes on or ends."""
+
+    @cache
+    def info(cost: float, strayed: bool, truncated: bool, last: int | None) -> dict[str, Any]:
+        ending = {} if last is None else {"terminal_observation": last}
+        return {"cost": cost, "strayed": strayed, "TimeLimit.truncated": truncated} | ending
+
+    columns = (model.cost, model.strayed, ~model.terminated, model.following)
+    outcomes = list(zip(*(column.ravel().tolist() for column in columns), strict=True))
+    going_on = [info(cost, strayed, False, None) for cost, strayed, _, _ in outcomes]
+    return np.array([going_on, [info(*outcome) for outcome in outcomes]])
+
+
+def _endless_draws(batch: FiniteBatch) -> Iterator[Draws]:
     for first in count(0, PLAN_STEPS):
         yield from by_step(batch.plan(range(first, first + PLAN_STEPS)))
