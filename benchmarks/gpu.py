@@ -1,5 +1,6 @@
 """`dqn` with 1,024 seeds x 10,000 steps on a CUDA card. The target on an H100 is 5 s."""
 
+import gc
 import sys
 import time
 
@@ -20,6 +21,7 @@ for agent, seeds in [
     ("safe-explorer", 1024),
 ]:
     uqrl.train(agent, "cliff-falls", seeds=2, steps=600, device="cuda")  # loads CUDA's libraries
+    gc.collect()
     torch.cuda.reset_peak_memory_stats()
     began = time.perf_counter()
     uqrl.train(agent, "cliff-falls", seeds=seeds, steps=10_000, device="cuda")

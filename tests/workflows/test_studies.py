@@ -221,14 +221,15 @@ def test_the_summary_and_the_comparisons_are_of_the_results():
 
 
 def test_epistemic_uncertainty_is_that_of_the_actions_taken_after_a_shift():
-    shifts = {"east": {"grid": "..S.G"}}
-    world = {"env": "gridworld", "env_options": {"grid": "S...G"}}
-    table = uqrl.study(BASE | world, agent="dqnrp", steps=400, shifts=shifts, out="study")
+    shifts = {"east": {"grid": "...SG"}, "west": {"grid": "S...G"}}
+    world = {"env": "gridworld", "env_options": {"grid": "..S.G"}}
+    table = uqrl.study(BASE | world, agent="dqnrp", steps=800, shifts=shifts, out="study")
     agent = uqrl.load(Path("study/runs") / table["run"][0]).agent(0)
     sds = agent.belief([0, 1, 2, 3]).epistemic[:, 1].sqrt().numpy()
     first = uqrl.load("study").shifts().query("seed == 0")
-    assert first["mean"].tolist() == [6, 8]
-    assert first["epistemic"].tolist() == pytest.approx([sds.mean(), sds[2:].mean()])
+    assert first["mean"].tolist() == [8, 9, 6]
+    assert first["epistemic"].tolist() == pytest.approx([sds[2:].mean(), sds[3], sds.mean()])
+    assert first["alarm_rate"].tolist() == pytest.approx([0, 0, (sds > sds[2:].max()).mean()])
 
 
 def test_names_that_look_like_formulas_stay_text_in_the_csv():

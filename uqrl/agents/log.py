@@ -130,6 +130,8 @@ class EpisodeLog:
 
     def of(self, seeds: range) -> "EpisodeLog":
         """The log of some seeds alone, numbered from 0."""
+        if len(seeds) == len(self.steps):
+            return self
         log, columns = EpisodeLog(len(seeds)), self.columns()
         for name, values in log._totals().items():
             values[:] = self._totals()[name][..., seeds]

@@ -1,5 +1,6 @@
 """Choosing a device that can hold the work."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -23,16 +24,20 @@ def pick_device(name: str | torch.device) -> torch.device:
 
 def require_memory(size: int, device: torch.device, advice: str) -> None:
     """Refuse work that needs `size` bytes if the device has fewer free."""
-    if device.type == "cuda":
-        torch.cuda.empty_cache()  # or what earlier runs left would count as used
-        free = torch.cuda.mem_get_info(device)[0]
-    else:
-        free = psutil.virtual_memory().available
-    if size > free:
+    if size > _free_bytes(device):
+        gc.collect()  # earlier runs may be waiting for it
+    if size > (free := _free_bytes(device)):
         raise UqrlError(
             f"This needs about {size / 2**30:,.1f} GiB of memory, and the {device.type} device "
             f"has {free / 2**30:,.1f} GiB free. {advice}"
         )
+
+
+def _free_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    torch.cuda.empty_cache()  # or what earlier runs left would count as used
+    return torch.cuda.mem_get_info(device)[0]
 
 
 @contextmanager

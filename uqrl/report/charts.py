@@ -49,19 +49,11 @@ def plot_bars(
     *,
     title: str = "",
     xlabel: str = "",
-    ratios: bool = False,
     colours: Colours | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A dot on an error bar for each estimate, in the row that its `x` numbers.
-
-    `ratios` go on a log scale, with a line at 1.
-    """
+    """A dot on an error bar for each estimate, in the row that its `x` numbers."""
     ax, colours = current(ax), colours or colours_of(estimates)
-    if ratios:
-        ax.axvline(1, color="#888888", linewidth=1)
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
     for index, (name, curve) in enumerate(estimates.items()):
         y = np.add(curve.x, 0.6 * ((index + 0.5) / len(estimates) - 0.5))
         ax.hlines(y, curve.low, curve.high, color=colours[name], linewidth=1.5)

@@ -13,6 +13,7 @@ from torch import Tensor
 from uqrl.agents.evaluation import Verdict
 from uqrl.agents.run import SAMPLED_EPISODES, Run
 from uqrl.agents.table import AGENTS
+from uqrl.core.distributions import Atoms
 from uqrl.core.risk import Risk
 from uqrl.envs.sources import Source
 from uqrl.workflows.optima import optimum
@@ -33,6 +34,7 @@ COLUMNS = (
     "regret",
     "sampled_episodes",
 )
+_USUAL = 0.99  # an alarm is an epistemic sd above this quantile of those met as trained
 _MOST_RETURNS = 60
 _SEEDS_AT_ONCE = 32
 
@@ -90,7 +92,7 @@ class Scoring:
         return run.tabulate(verdict.columns(run.config.risk) | {"cvar": cvar})
 
     def _shifted(self, run: Run, trained: Verdict) -> pd.DataFrame:
-        """Each shift's figures, with the epistemic sd of the actions taken, on average."""
+        """Each shift's figures, with the epistemic sd of the actions taken and its alarms."""
         if not self.shifts:
             return pd.DataFrame()
         verdicts = {AS_TRAINED: trained} | {
@@ -101,13 +103,23 @@ class Scoring:
         sds = _epistemic_sds(run) if doubts else None
         tables = []
         for name, verdict in verdicts.items():
-            table = self._figures(run, verdict)[["seed", *_FINAL]].assign(epistemic=np.nan)
-            if sds is not None and (visits := verdict.visits) is not None:
-                table["epistemic"] = ((visits * sds).sum((1, 2)) / visits.sum((1, 2))).numpy()
+            table = self._figures(run, verdict)[["seed", *_FINAL]]
+            table = table.assign(epistemic=np.nan, alarm_rate=np.nan)
+            if sds is not None and trained.visits is not None and verdict.visits is not None:
+                usual, now = _over_steps(sds, trained.visits), _over_steps(sds, verdict.visits)
+                alarms = now.values > usual.quantile(_USUAL)[:, None]
+                table["epistemic"], table["alarm_rate"] = (
+                    now.mean.numpy(),
+                    now.expect(alarms).numpy(),
+                )
             table.insert(0, "shift", name)
             tables.append(table)
-        ratios = (t.assign(epistemic_ratio=t["epistemic"] / tables[0]["epistemic"]) for t in tables)
-        return pd.concat(ratios, ignore_index=True)
+        return pd.concat(tables, ignore_index=True)
+
+
+def _over_steps(by_pair: Tensor, visits: Tensor) -> Atoms:
+    """Each seed's distribution of a number over the steps of its episodes."""
+    return Atoms(by_pair.flatten(1).double(), visits.flatten(1) / visits.sum((1, 2))[:, None])
 
 
 def _judged(run: Run, source: Source, seed: int = 0) -> Verdict:

@@ -18,9 +18,9 @@ from uqrl.workflows.entries import Finished, Study
 from uqrl.workflows.reports.grouping import MOST_PANELS, MOST_SERIES, drawn, left_out
 
 _SHIFTED = {
-    "mean": ("mean return", iqm_interval, False),
-    "fall_probability": ("chance of a fall", mean_interval, False),
-    "epistemic_ratio": ("epistemic sd, relative to as trained", iqm_interval, True),
+    "mean": ("mean return", iqm_interval),
+    "fall_probability": ("chance of a fall", mean_interval),
+    "alarm_rate": ("share of steps with an alarm", mean_interval),
 }
 
 
@@ -88,7 +88,7 @@ def shifts(study: Study) -> Section | None:
     for world, tables in [item for item in shifted.items() if item[1]][:MOST_PANELS]:
         rows = list(dict.fromkeys(name for table in tables.values() for name in table["shift"]))
         plots = {}
-        for column, (label, interval, ratios) in _SHIFTED.items():
+        for column, (label, interval) in _SHIFTED.items():
             wide = {
                 n: t.pivot(index="seed", columns="shift", values=column) for n, t in tables.items()
             }
@@ -97,18 +97,16 @@ def shifts(study: Study) -> Section | None:
                 for name, table in wide.items()
             }
             if any(np.isfinite(estimate.centre).any() for estimate in estimates.values()):
-                plots[column] = partial(
-                    plot_bars, rows, estimates, xlabel=label, ratios=ratios, colours=colours
-                )
+                plots[column] = partial(plot_bars, rows, estimates, xlabel=label, colours=colours)
         if plots:
             figures.append(
                 panels(plots, title=world, size=(3.9, 0.9 + len(rows) * (0.2 + 0.08 * len(tables))))
             )
     text = (
-        "The final policies in changed worlds, with no further learning. The epistemic sd is that "
-        "of the actions taken, averaged over an episode's steps. It has noticed a shift where its "
-        "interval lies above 1. It can do so only if the shift leads to less familiar states: an "
-        "agent that observes its cell cannot see that the dynamics there have changed."
+        "The final policies in changed worlds, with no further learning. An alarm is an action "
+        "whose epistemic sd is above that of 99% of the steps in the world as trained. Only a "
+        "shift that leads to less familiar states can raise one: an agent that observes its cell "
+        "cannot see that the dynamics there have changed."
     )
     return Section("shifts", "Shifts", text, figures=figures) if figures else None
 
