@@ -60,11 +60,16 @@ def test_a_studys_page_shows_everything_from_one_file_and_runs_nothing(browser):
 
 
 def test_runs_are_told_apart_and_users_code_is_not_needed():
-    for out, keys in {"a": {}, "b": {}, "c": {"gamma": 0.5}}.items():
-        uqrl.train("dqn", "deep-sea", steps=30, out=out, **keys)
+    for out, keys in {"a": {}, "b": {}, "c": {"gamma": 0.5, "steps": 40}}.items():
+        uqrl.train("dqn", "deep-sea", out=out, **{"steps": 30} | keys)
     uqrl.train("dqn", worlds.Corridor, steps=30, out="d")
     text = uqrl.write_report("a", "b", "c", "d").read_text(encoding="utf-8")
-    for name in ("dqn, gamma 0.99 (a)", "dqn, gamma 0.99 (b)", "dqn, gamma 0.5<", "your own code"):
+    for name in (
+        "gamma 0.99, steps 30 (a)",
+        "steps 30 (b)",
+        "gamma 0.5, steps 40<",
+        "your own code",
+    ):
         assert name in text
 
 

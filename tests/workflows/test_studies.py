@@ -73,6 +73,7 @@ def test_a_rerun_trains_only_what_is_new_and_keeps_what_was_there(batches):
 def test_a_cell_that_was_trained_further_by_hand_is_neither_used_nor_touched():
     first = winds(0, out="study")
     longer = uqrl.resume(Path("study/runs") / first["run"][0], steps=200, device="cpu").path
+    assert "resumed since" in uqrl.load("study").results()["error"][0]
     again = winds(0, out="study")
     pd.testing.assert_frame_equal(again.drop(columns="run"), first.drop(columns="run"))
     assert uqrl.load(longer).summary()["steps"][0] == 200
@@ -132,6 +133,8 @@ def test_tables_for_agents_and_envs_pin_axes_and_name_variants():
         ({"agents": {"dqn": {"quantiles": 5}}}, "Unknown dqn setting 'quantiles'"),
         ({"quantiles": 5}, "No agent in the study has the setting quantiles"),
         ({"shifts": {"bigger": {"grid": "SG"}}}, "shift 'bigger' does not fit"),
+        ({"agent": ["dqn", "qrdqn"]}, r"lists go under \[vary\]"),
+        ({"vary": {"wind": [0]}}, "Write env_options.wind"),
         ({"episodes": 5}, "not both"),
         ({"tail": 2}, "tail must be between"),
     ],
@@ -254,3 +257,29 @@ def test_a_cell_on_cuda_has_the_random_streams_of_its_own_run():
     table = uqrl.study(BASE, vary={"env_options.wind": [0, 0.3]}, device="cuda")
     alone = uqrl.train(**BASE, env_options={"wind": 0.3}, device="cuda")
     assert table["falls"][3:].tolist() == alone.summary()["falls"].tolist()
+
+
+def test_a_changed_class_behind_a_function_is_a_changed_cell(batches):
+    script = "class Own(worlds.Corridor):\n def info(self): return {'cost': %d}\ndef make(): return Own()"
+    for cost, trained in [(1, 1), (1, 1), (2, 2)]:
+        exec(script % cost, module := {"worlds": worlds, "__name__": "script"})
+        table = uqrl.study(BASE, env=module["make"], out="study")
+        assert (len(batches), table["cost"][0]) == (trained, 150 * cost)
+
+
+def test_a_damaged_cell_fails_alone_and_other_files_stay_where_they_are():
+    first = winds(0, 0.1, out="study")
+    Path("study/runs", first["run"][0], "checkpoint.safetensors").write_bytes(b"torn")
+    Path("study/report-notes.png").write_text("mine")
+    with pytest.warns(RuntimeWarning, match=r"damaged.*remove that run's folder"):
+        assert winds(0, 0.1, out="study")["status"].tolist() == ["failed"] + ["done"] * 3
+    assert Path("study/report-notes.png").exists()
+
+
+def test_runs_that_never_learned_or_had_other_budgets_are_pointed_out():
+    with pytest.warns(RuntimeWarning) as said:
+        uqrl.study(BASE, vary={"agent": ["dqn", "qrdqn"]}, agents={"qrdqn": {"steps": 10}})
+    assert [str(warning.message) for warning in said] == [
+        "qrdqn on cliff-falls ended before its first update, at step 20.",
+        "The runs on cliff-falls had different budgets: 150 steps, 10 steps.",
+    ]

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 import uqrl
-from uqrl.cli import listing, runs, solving, studies
+from uqrl.cli import listing, models, runs, solving, studies
 
 app = typer.Typer(
-    help="Reinforcement learning driven by uncertainty, many seeds at once.",
+    help="Reinforcement learning and prediction, driven by uncertainty.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -26,6 +26,8 @@ for command in (
     solving.solve,
     studies.study,
     studies.report,
+    models.fit,
+    models.predict,
 ):
     app.command()(command)
 app.command("list")(listing.list_)

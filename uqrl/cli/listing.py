@@ -13,6 +13,7 @@ from uqrl.core.errors import unknown
 from uqrl.core.risk import MEASURES
 from uqrl.core.settings import Settings
 from uqrl.envs.table import ENVIRONMENTS
+from uqrl.heads.table import HEADS
 from uqrl.workflows.studies.table import STUDIES
 
 Tables = dict[str, list[dict[str, Any]]]
@@ -20,11 +21,11 @@ Tables = dict[str, list[dict[str, Any]]]
 
 def list_(
     name: Annotated[
-        str | None, Argument(help="An agent or environment, to see its settings.")
+        str | None, Argument(help="An agent, head or environment, to see its settings.")
     ] = None,
     json: Json = False,
 ) -> None:
-    """List the agents, environments, studies and risks, or the settings of one."""
+    """List the agents, heads, environments, studies and risks, or the settings of one."""
     tables = _everything() if name is None else _about(name.lower())
     if json:
         print_json(tables)
@@ -45,6 +46,10 @@ def _everything() -> Tables:
             {"name": name, "summary": row.summary, "gymnasium_id": row.gymnasium_id}
             for name, row in ENVIRONMENTS.items()
         ],
+        "heads": [
+            {"name": name, "summary": row.summary, "can": row.abilities}
+            for name, row in HEADS.items()
+        ],
         "studies": [
             {"name": name, "summary": tomllib.loads(path.read_text(encoding="utf-8"))["title"]}
             for name, path in STUDIES.items()
@@ -56,13 +61,17 @@ def _everything() -> Tables:
 def _about(name: str) -> Tables:
     if name in AGENTS:
         return {"settings": _described(AGENTS[name].settings())}
+    if name in HEADS:
+        return {"settings": _described(HEADS[name].settings())}
     if name in ENVIRONMENTS:
         options = {"grid": "S"} if name == "gridworld" else {}  # the one option with no default
         row = ENVIRONMENTS[name]
         return {"options": _described(row.recipe()) + _described(row.build(options))}
     if name in (tables := _everything()):
         return {name: tables[name]}
-    raise unknown("agent or built-in environment", name, [*AGENTS, *ENVIRONMENTS, *tables])
+    raise unknown(
+        "agent, head or built-in environment", name, [*AGENTS, *HEADS, *ENVIRONMENTS, *tables]
+    )
 
 
 def _described(settings: Settings) -> list[dict[str, Any]]:

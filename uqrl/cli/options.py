@@ -1,6 +1,10 @@
 """Options that several commands share."""
 
 import ast
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,3 +51,26 @@ def pairs(items: list[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             values[key] = text
     return values
+
+
+@contextmanager
+def folder_for(out: Path | None, name: str) -> Iterator[Path]:
+    """`out`, or a folder claimed under runs/, so that commands started together get one each."""
+    if out:
+        yield out
+        return
+    stem = "".join(c if c.isalnum() else "-" for c in name.lower())
+    for number in itertools.count(1):
+        path = Path("runs") / f"{stem[:100]}-{number}"
+        try:
+            path.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise UqrlError(f"Cannot make {path}: {error.strerror}. Give --out.") from error
+    try:
+        yield path
+    finally:
+        with suppress(OSError):
+            os.removedirs(path)  # only if nothing was written

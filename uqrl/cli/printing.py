@@ -18,6 +18,14 @@ def results_only() -> AbstractContextManager[Any]:
     return redirect_stdout(sys.stderr)
 
 
+def working(label: str) -> AbstractContextManager[Any]:
+    """A spinner on stderr, if that is a terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    return Console(stderr=True).status(Text(label), refresh_per_second=4)
+
+
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(_without_nan(result), indent=2))
 

@@ -1,11 +1,8 @@
 """`uqrl train`, `uqrl resume` and `uqrl evaluate`."""
 
-import itertools
-import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -67,7 +64,7 @@ def train(
         progress=True,
         **settings,
     )
-    with nullcontext(out) if out else _new_folder(agent, env) as folder:
+    with options.folder_for(out, f"{agent}-{Path(env).stem}") as folder:
         _train_and_report(partial(start, out=folder), json)
 
 
@@ -132,26 +129,6 @@ def evaluate(
         if gif:
             record(run, gif, env_options=changes, seed=seed)
     _report(run, overview, json)
-
-
-@contextmanager
-def _new_folder(agent: str, env: str) -> Iterator[Path]:
-    """Claim a folder under runs/, so that commands started together each get their own."""
-    stem = "".join(c if c.isalnum() else "-" for c in f"{agent}-{Path(env).stem}".lower())
-    for number in itertools.count(1):
-        path = Path("runs") / f"{stem[:100]}-{number}"
-        try:
-            path.mkdir(parents=True)
-            break
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise uqrl.UqrlError(f"Cannot make {path}: {error.strerror}. Give --out.") from error
-    try:
-        yield path
-    finally:
-        with suppress(OSError):
-            os.removedirs(path)  # only if nothing was written
 
 
 def _train_and_report(start: "Callable[[], Run]", json: bool) -> None:

@@ -67,8 +67,8 @@ def study(
     else:
         _print_results(done)
         print(f"Results: {paths['results']}\nReport, with intervals: {paths['report']}")
-    for entry in done.failures():
-        print(f"Error: {entry.names} failed. {entry.error}", file=sys.stderr)
+    for caveat in done.caveats():
+        print(f"Warning: {caveat}", file=sys.stderr)
     if done.failures():
         raise Exit(1)
 

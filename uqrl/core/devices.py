@@ -41,6 +41,25 @@ def _free_bytes(device: torch.device) -> int:
 
 
 @contextmanager
+def own_generators(device: torch.device) -> Iterator[None]:
+    """For code that reads torch's global generators and dtype: set the caller's aside."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Seed the global generators that `own_generators` restores, and no others."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """Compute on one CPU thread, and then restore the caller's count."""
     threads = torch.get_num_threads()

@@ -4,8 +4,9 @@ import json
 import os
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` once it is safely on disk."""
     draft = path.with_name(f".{path.name}.draft")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
         mode = draft.stat().st_mode
         yield draft
@@ -32,7 +34,23 @@ def replacing(path: Path) -> Iterator[Path]:
     except (OSError, SafetensorError) as error:
         raise UqrlError(f"Cannot write {path}: {error}.") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a draft to fill, which becomes the folder `path` once it is whole."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
+            (draft := Path(scratch) / "folder").mkdir()
+            yield draft
+            if path.is_dir():
+                path.rmdir()  # which fails unless it is empty
+            draft.rename(path)
+    except OSError as error:
+        raise UqrlError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -101,5 +119,5 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
     for name, tensor in sorted(tensors.items()):
         checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
         if tensor.numel():
-            checksum = zlib.crc32(tensor.view(-1).view(torch.uint8).numpy().data, checksum)
+            checksum = zlib.crc32(tensor.reshape(-1).view(torch.uint8).numpy().data, checksum)
     return str(checksum)

@@ -19,6 +19,6 @@ def read_toml(path: Path, kind: str, advice: str) -> dict[str, Any]:
         raise UqrlError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
     except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise UqrlError(
-            f"The {kind} {path} is not TOML in UTF-8: {error}. {advice}, and write numbers with a "
-            "point, as in 0.05."
+            f"The {kind} {path} is not TOML in UTF-8: {error}. {advice}, give each key once, and "
+            "write numbers with a point, as in 0.05."
         ) from error

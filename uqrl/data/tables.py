@@ -1,23 +1,217 @@
-"""The one table writer."""
+"""The one table reader and writer: CSV, TSV, xlsx, Parquet and JSON lines.
 
+Cells of text files stay text, so that 007 and NA survive; `uqrl.data.columns` finds the numbers.
+A table's index is its rows' numbers in the file, for messages, and `attrs` holds a CSV's separator.
+"""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import pandas as pd
 
+from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.storage import replacing
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+MAX_BYTES = 4 * 2**30
+_SEPARATORS = "\t;|,"
+_TOP_ROWS = 200  # in which the separator and the header are looked for
+_FORMULA = re.compile(r"(?![-+][\d.,\s]*(?:[eE][-+]?\d+)?%?$)'*[-=+@\t\r]")
+_XLSX_ROWS = 2**20 - 1
+
+
+def read_table(path: str | PathLike[str], expected: Collection[str] = ()) -> pd.DataFrame:
+    """A file's rows under its header, without any title above that or any empty rows.
+
+    Args:
+        expected: names of some columns, which help to tell the header from a title.
+    """
+    path = Path(path).expanduser()
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UqrlError(f"It is larger than the limit of {MAX_BYTES / 2**30:.0f} GiB.")
+        table = _READERS.get(path.suffix.lower(), _read_text)(path, expected)
+    except OSError as error:
+        raise UqrlError(f"Cannot read the table {path}: {error.strerror or error}.") from error
+    except UnicodeDecodeError as error:
+        raise UqrlError(f'{path} is not text in UTF-8. Save it as "CSV UTF-8" or xlsx.') from error
+    except (ValueError, KeyError, BadZipFile, csv.Error) as error:
+        raise UqrlError(f"Cannot read the table {path}. {error}") from error
+    if table.empty:
+        raise UqrlError(f"{path} has no rows.")
+    if twice := [name for name, count in Counter(map(str, table)).items() if count > 1]:
+        raise UqrlError(f"{path} has two columns named {twice[0]!r}.")
+    return table
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Write a CSV whole or not at all. Text that a spreadsheet would run gets a leading '."""
-    table = table.rename(columns=_as_text)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(_as_text)
+    """Write whole or not at all, in the format of the suffix. No text becomes a formula."""
+    writer = writer_for(path)
     with replacing(path) as draft:
-        table.to_csv(draft, index=False)
+        writer(draft, table)
 
 
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+def writer_for(path: Path) -> Callable[[Path, pd.DataFrame], None]:
+    if path.suffix.lower() not in _WRITERS:
+        raise unknown("kind of table", path.suffix, _WRITERS)
+    return _WRITERS[path.suffix.lower()]
+
+
+def find_column(columns: Iterable[Any], name: Any) -> Any:
+    """The column with that name or, failing that, the one that differs only in case or spacing."""
+    columns = list(columns)
+    alike = [column for column in columns if folded(column) == folded(name)]
+    if name not in columns and len(alike) != 1:
+        raise unknown("column", name, map(str, columns))
+    return name if name in columns else alike[0]
+
+
+def folded(text: Any) -> str:
+    """Text as it is compared: in one letter case, with single spaces."""
+    return " ".join(str(text).casefold().split())
+
+
+def _read_text(path: Path, expected: Collection[str]) -> pd.DataFrame:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        top = list(islice(file, _TOP_ROWS))
+        fits = {each: _fit(top, each) for each in _SEPARATORS}
+        separator = max(fits, key=fits.__getitem__) if any(fits.values()) else ","
+        file.seek(0)
+        rows = list(csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True))
+    table = _under_header(pd.DataFrame(rows, dtype=object).fillna(""), expected)
+    for name in table:
+        if (escaped := table[name].str.startswith("'")).any():
+            table.loc[escaped, name] = table.loc[escaped, name].map(_unescaped)
+    table.attrs["separator"] = separator
+    return table
+
+
+def _fit(lines: list[str], separator: str) -> int:
+    """How many rows the separator splits into their commonest number of cells."""
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if any(row))
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+    return count if width > 1 else 0
+
+
+def _read_xlsx(path: Path, expected: Collection[str]) -> pd.DataFrame:
+    cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    return _under_header(cells, expected)
+
+
+def _read_lines(path: Path, _: object) -> pd.DataFrame:
+    records = {}
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, start=1):
+            if line.strip():
+                try:
+                    records[number] = dict(json.loads(line).items())
+                except (ValueError, AttributeError):
+                    raise UqrlError(f"Line {number} is not a JSON object.") from None
+    return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
+
+
+def _read_parquet(path: Path, _: object) -> pd.DataFrame:
+    table = pd.read_parquet(path, dtype_backend="numpy_nullable")
+    table = table.reset_index(drop=not any(table.index.names))
+    return table.set_axis(range(1, len(table) + 1))
+
+
+def _under_header(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFrame:
+    cells = cells.set_axis(range(1, len(cells) + 1))
+    filled = pd.DataFrame({name: cells[name].astype(str).str.strip() != "" for name in cells})
+    cells, filled = (t.loc[filled.any(axis=1), filled.any(axis=0)] for t in (cells, filled))
+    if cells.empty:
+        return cells
+    top, counts = cells.head(_TOP_ROWS), filled.head(_TOP_ROWS).sum(axis=1)
+    # The header is the first row that names what is expected, or else is about as full as any.
+    wanted = set(map(folded, expected))
+    named = top.map(folded).isin(wanted).sum(axis=1) >= max(len(wanted), 1)
+    named &= counts >= min(counts.max(), 2)
+    full = counts >= max(counts.max() - 1, min(counts.max(), 2))
+    line: Any = (named if named.any() else full).idxmax()
+    header, body = cells.loc[line], cells.loc[line + 1 :]
+    for name in cells.columns[~filled.loc[line]]:
+        used = filled.loc[line + 1 :, name]
+        if not used.any():
+            body = body.drop(columns=name)
+        elif name > filled.loc[line][::-1].idxmax():
+            raise UqrlError(
+                f"Row {used.idxmax()} has more cells than the header in row {line}. Name every "
+                "column, and put quotes round text or numbers that hold the separator."
+            )
+    header = header[body.columns]
+    names = [
+        _unescaped(str(text).strip()) or f"column {place + 1}" for place, text in header.items()
+    ]  # type: ignore[operator]
+    return body[body.ne(header).any(axis=1)].set_axis(names, axis=1)  # files may have been joined
+
+
+def _write_text(path: Path, table: pd.DataFrame, separator: str | None = None) -> None:
+    separator = separator or table.attrs.get("separator", ",")
+    decimal = table.attrs.get("decimal", ".")
+    table = table.rename(columns=_escaped)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].astype(object).map(_escaped).astype(object)
+    # Excel takes a file for UTF-8 only if it begins with a byte order mark.
+    plain = all(str(cell).isascii() for name in table.select_dtypes(object) for cell in table[name])
+    encoding = "utf-8" if plain and "".join(map(str, table)).isascii() else "utf-8-sig"
+    table.to_csv(path, index=False, sep=separator, decimal=decimal, encoding=encoding)
+
+
+def _write_xlsx(path: Path, table: pd.DataFrame) -> None:
+    if len(table) > _XLSX_ROWS:
+        raise UqrlError(f"An xlsx sheet holds {_XLSX_ROWS:,} rows, not {len(table):,}. Use CSV.")
+    with path.open("wb") as file, pd.ExcelWriter(file, "xlsxwriter") as book:
+        book.book.add_worksheet("Sheet1").add_write_handler(str, _write_string)
+        table.to_excel(book, index=False)
+
+
+def _write_string(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:
+    """Left alone, the library reads formulas and links into text."""
+    return sheet.write_string(row, column, text, *style) if text else None
+
+
+def _write_lines(path: Path, table: pd.DataFrame) -> None:
+    records = table.astype(object).where(table.notna(), None).to_dict("records")
+    lines = (json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(lines)
+
+
+def _write_parquet(path: Path, table: pd.DataFrame) -> None:
+    table = table.copy()
+    for name in table.select_dtypes(object):  # a Parquet column has one type
+        if table[name].dropna().map(type).nunique() > 1:
+            table[name] = table[name].astype("string")
+    table.to_parquet(path, index=False)
+
+
+def _escaped(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _unescaped(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
+
+
+_READERS: dict[str, Callable[[Path, Collection[str]], pd.DataFrame]] = {
+    ".xlsx": _read_xlsx,
+    ".parquet": _read_parquet,
+    ".jsonl": _read_lines,
+    ".ndjson": _read_lines,
+}
+_WRITERS: dict[str, Callable[[Path, pd.DataFrame], None]] = {
+    ".csv": _write_text,
+    ".tsv": lambda path, table: _write_text(path, table, "\t"),
+    ".xlsx": _write_xlsx,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_lines,
+}
+WRITABLE = tuple(_WRITERS)

@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -28,10 +29,9 @@ class EnvironmentFailure(UqrlError):
         if isinstance(error, UqrlError):
             return cls(f"The environment failed {when}. {error}")
         place = traceback.extract_tb(error.__traceback__)[-1]
-        return cls(
-            f"The environment failed {when}. {type(error).__name__}: {error} "
-            f"({place.filename}, line {place.lineno})"
-        )
+        ours = Path(place.filename).is_relative_to(Path(__file__).parent)
+        where = "" if ours else f" ({place.filename}, line {place.lineno})"
+        return cls(f"The environment failed {when}. {type(error).__name__}: {error}{where}")
 
 
 def mask_reader(env: Env) -> Callable[[Any, dict[str, Any]], Any]:

@@ -31,11 +31,12 @@ class Adam:
 
     Args:
         parameters: all that one call of `packed` returned.
+        decay: decoupled weight decay (Loshchilov and Hutter 2019).
     """
 
-    def __init__(self, parameters: list[Tensor], learning_rate: float) -> None:
+    def __init__(self, parameters: list[Tensor], learning_rate: float, decay: float = 0.0) -> None:
         self.parameters = parameters
-        self.learning_rate = learning_rate
+        self.learning_rate, self.decay = learning_rate, decay
         self.gradients, self.means, self.squares = (
             packed([torch.zeros_like(tensor) for tensor in parameters]) for _ in range(3)
         )
@@ -43,10 +44,15 @@ class Adam:
             views[0]._base for views in (parameters, self.gradients, self.means, self.squares)
         ]
 
+    @property
+    def block(self) -> Tensor:
+        """All the weights, as one flat tensor."""
+        return self._blocks[0]
+
     def step(self, count: Tensor) -> None:
         """Apply `gradients`. `count`, a float scalar, is 1 for the first update."""
         weights, gradients, means, squares = ([block] for block in self._blocks)
-        torch._fused_adam_(
+        torch._fused_adamw_(
             weights,
             gradients,
             means,
@@ -56,7 +62,7 @@ class Adam:
             lr=self.learning_rate,
             beta1=0.9,
             beta2=0.999,
-            weight_decay=0.0,
+            weight_decay=self.decay,
             eps=1e-8,
             amsgrad=False,
             maximize=False,

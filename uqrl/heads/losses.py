@@ -14,6 +14,21 @@ def huber_slope(predicted: Tensor, targets: Tensor) -> Tensor:
     return (predicted - targets).clamp_(-1, 1)
 
 
+def gaussian_slope(mean: Tensor, sd: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """By the mean and by the sd, of the Gaussian log loss with each row weighted by its sd.
+
+    Unweighted, the rows that are fitted worst count least, and stay so (Seitzer et al. 2022).
+    """
+    z = (mean - targets) / sd
+    return z, 1 - z.square()
+
+
+def cross_entropy_slope(logits: Tensor, classes: Tensor) -> Tensor:
+    """Of the log loss. Classes are the last axis of `logits`."""
+    index = classes[..., None]
+    return logits.softmax(dim=-1).scatter_add_(-1, index, logits.new_full((), -1).expand_as(index))
+
+
 def pinball_slope(quantiles: Tensor, targets: Tensor) -> Tensor:
     """Of the quantile loss, summed over quantiles and averaged over targets (Dabney et al. 2018).
 

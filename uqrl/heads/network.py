@@ -80,8 +80,16 @@ class StackedNetwork:
             parameters += [weights if depth else weights.mT, biases[..., None, :]]
         return cls([tensor.flatten(0, 1) for tensor in packed(parameters)])
 
-    def forward(self, inputs: Tensor | None, out: Sequence[Tensor] | None = None) -> list[Tensor]:
-        """Every layer's activations, `count x rows x width`, written into `out` if it is given."""
+    def forward(
+        self,
+        inputs: Tensor | None,
+        out: Sequence[Tensor] | None = None,
+        masks: Sequence[Tensor | float] | None = None,
+    ) -> list[Tensor]:
+        """Every layer's activations, `count x rows x width`, written into `out` if it is given.
+
+        `masks` multiply the hidden layers. `backward` follows those of zeros and ones.
+        """
         buffers = iter(out or ())
         if inputs is not None and inputs.is_floating_point():
             first = torch.baddbmm(self._first_bias, inputs, self._table, out=next(buffers, None))
@@ -89,8 +97,8 @@ class StackedNetwork:
             rows = self._table if inputs is None else self._look_up(inputs)
             first = torch.add(rows, self._first_bias, out=next(buffers, None))
         activations = [first]
-        for weights, biases in self._layers:
-            hidden = activations[-1].relu_()
+        for depth, (weights, biases) in enumerate(self._layers):
+            hidden = (activations[-1].mul_(masks[depth]) if masks else activations[-1]).relu_()
             activations.append(torch.baddbmm(biases, hidden, weights, out=next(buffers, None)))
         return activations
 

@@ -32,14 +32,19 @@ def plot_curves(
     colours: Colours | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A line in a band for each curve."""
+    """A line in a band for each curve. A few points that lie far apart get a log scale."""
     ax, colours = current(ax), colours or colours_of(curves)
+    every: list[float] = []
     for name, curve in curves.items():
         x, centre, low, high = (np.asarray(part, dtype=float) for part in curve)
         marker = "o" if len(x) <= _MOST_MARKERS else None
         ax.fill_between(x, low, high, color=colours[name], alpha=0.16, linewidth=0)
         ax.plot(x, centre, color=colours[name], label=literal(name), marker=marker, markersize=4)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        every += x.tolist()
+    if 0 < len(set(every)) <= _MOST_MARKERS and 0 < 30 * min(every) < max(every):
+        ax.set_xscale("log")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return frame(ax, title, xlabel, ylabel)
 
 
@@ -49,16 +54,22 @@ def plot_bars(
     *,
     title: str = "",
     xlabel: str = "",
+    shares: bool = False,
     colours: Colours | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A dot on an error bar for each estimate, in the row that its `x` numbers."""
+    """A dot on an error bar for each estimate, in the row that its `x` numbers.
+
+    With `shares`, the axis runs from 0 to 1.
+    """
     ax, colours = current(ax), colours or colours_of(estimates)
     for index, (name, curve) in enumerate(estimates.items()):
         y = np.add(curve.x, 0.6 * ((index + 0.5) / len(estimates) - 0.5))
         ax.hlines(y, curve.low, curve.high, color=colours[name], linewidth=1.5)
         ax.plot(curve.centre, y, "o", color=colours[name], label=literal(name), markersize=5)
     _name_rows(ax, rows)
+    if shares:
+        ax.set_xlim(-0.04, 1.04)
     return frame(ax, title, xlabel)
 
 

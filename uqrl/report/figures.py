@@ -68,6 +68,7 @@ class MapRow:
     heat: Mapping[str, NDArray[Any]]
 
 
+_MOST_COLUMNS_IN_A_ROW = 12  # of a map whose six panels can lie side by side
 HEAT_PAIRS = {"Purples": ("epistemic sd", "exact error"), "Oranges": ("aleatoric sd", "exact sd")}
 
 
@@ -77,34 +78,37 @@ def maps(agents: Sequence[MapRow]) -> Figure:
     titles = ["learned routes", "optimal routes"]
     titles += [title for pair in HEAT_PAIRS.values() for title in pair if title in present]
     # Placed by hand, in inches: a layout engine would take longer than all the drawing.
-    wide, gap, foot = 1.9, 0.1, 0.6 if present else 0.1
-    tall = float(np.clip(wide * len(agents[0].rows) / len(agents[0].rows[0]), 0.5, 3))
-    size = np.array([len(titles) * (wide + gap) + gap, len(agents) * (tall + 0.55) + foot])
+    height, width = len(agents[0].rows), len(agents[0].rows[0])
+    abreast, wide = (len(titles), 1.9) if width <= _MOST_COLUMNS_IN_A_ROW else (2, 5.5)
+    gap, tall = 0.1, float(np.clip(wide * height / width, 0.5, 1.5 * wide))
+    block = -(-len(titles) // abreast) * (tall + 0.25) + 0.3
+    size = np.array([abreast * (wide + gap) + gap, len(agents) * block + (0.8 if present else 0.1)])
     figure = Figure(tuple(size))
 
-    def place(column: int, bottom: float, columns: int = 1, height: float = tall) -> Any:
-        box = [gap + column * (wide + gap), bottom, columns * (wide + gap) - gap, height]
-        return figure.add_axes(tuple(box / np.tile(size, 2)))
+    def add_axes(*inches: float) -> Any:
+        return figure.add_axes(tuple(inches / np.tile(size, 2)))
+
+    def place(title: str, top: float) -> Any:
+        line, column = divmod(titles.index(title), abreast)
+        return add_axes(gap + column * (wide + gap), top - (line + 1) * (tall + 0.25), wide, tall)
 
     styles: dict[str, Any] = {}
-    for colour_map, pair in HEAT_PAIRS.items():
+    for side, (colour_map, pair) in enumerate(HEAT_PAIRS.items()):
         if shown := [title for title in pair if title in present]:
             values = np.concatenate([a.heat[t] for a in agents for t in shown if t in a.heat])
-            norm = PowerNorm(0.5, 0, max(np.nanmax(np.r_[values, 0]), 1e-9))
+            norm = PowerNorm(0.5, 0, max(np.nanmax(np.r_[values, 0]), 0.1))
             styles |= {title: {"norm": norm, "colour_map": colour_map} for title in shown}
-            bar = place(titles.index(shown[0]), 0.35, len(shown), 0.1)
-            ticks = MaxNLocator(4, prune="upper")
-            figure.colorbar(ScalarMappable(norm, colour_map), bar, location="bottom", ticks=ticks)
+            bar = add_axes(size[0] * (0.1 + 0.45 * side), 0.5, size[0] * 0.35, 0.1)
+            about = {"label": " and ".join(shown), "location": "bottom", "ticks": MaxNLocator(4)}
+            figure.colorbar(ScalarMappable(norm, colour_map), bar, **about)  # type: ignore[arg-type]
     for index, agent in enumerate(agents):
-        bottom = size[1] - (index + 1) * (tall + 0.55)
-        figure.text(
-            gap / size[0], (bottom + tall + 0.3) / size[1], literal(agent.name), weight="bold"
-        )
-        for column, visits in enumerate((agent.visits, agent.best_visits)):
+        top = size[1] - index * block - 0.3
+        figure.text(gap / size[0], (top + 0.05) / size[1], literal(agent.name), weight="bold")
+        for title, visits in zip(titles, (agent.visits, agent.best_visits), strict=False):
             if visits is not None:
-                plot_routes(agent.rows, visits, title=titles[column], ax=place(column, bottom))
+                plot_routes(agent.rows, visits, title=title, ax=place(title, top))
         for title, values in agent.heat.items():
-            ax = place(titles.index(title), bottom)
+            ax = place(title, top)
             plot_heat(
                 agent.rows, values, actions=agent.actions, title=title, ax=ax, **styles[title]
             )

@@ -39,11 +39,11 @@ def plot_heat(
     if actions is not None:
         down, right = np.array(MOVES)[np.asarray(actions).ravel()[shown]].T
         # A small head at the cell's edge leaves its middle for the number.
-        reach, length = (0.28, 0.18) if numbered else (-0.3, 0.6)
+        reach, length = (0.33, 0.15) if numbered else (-0.3, 0.6)
         arrows = (x + reach * right, y + reach * down, length * right, length * down)
-        shape: Any = {"width": 0.07, "headlength": 2.6, "headaxislength": 2.6, "headwidth": 3.2}
+        shape: Any = {"width": 0.06, "headlength": 2.6, "headaxislength": 2.6, "headwidth": 3.2}
         ax.quiver(*arrows, color=ink, angles="xy", scale_units="xy", units="xy", scale=1, **shape)
-    size = min(7.5, 46 / len(rows[0]))
+    size = min(7, 42 / len(rows[0]))
     for column, row, number, colour in (
         zip(x, y, numbers[shown], ink, strict=True) if numbered else ()
     ):

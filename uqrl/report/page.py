@@ -49,6 +49,12 @@ def require_free(path: Path) -> None:
         raise UqrlError(f"{path} exists, and is not a uqrl report. Choose another name.")
 
 
+def figure_files(path: Path) -> set[str]:
+    """The names of the files that belong to the page at `path`, if there is one."""
+    page = path.read_text(encoding="utf-8") if path.exists() else ""
+    return {f"{path.stem}-{end}" for end in re.findall(r'data-figure="([\w.-]+)"', page)}
+
+
 def write_page(
     path: Path, title: str, lead: str, warnings_: Sequence[str], sections: Iterable[Section]
 ) -> None:
@@ -57,8 +63,7 @@ def write_page(
     `sections` may be lazy, so that their figures are made in the page's style.
     """
     require_free(path)
-    before = path.read_text(encoding="utf-8") if path.exists() else ""
-    stale = {f"{path.stem}-{end}" for end in re.findall(r'data-figure="([\w.-]+)"', before)}
+    stale = figure_files(path)
     files: dict[str, bytes] = {}
     shown = []
     with rc_context(_LOOK), warnings.catch_warnings():

@@ -30,7 +30,16 @@ def plot_routes(
     for index, cell in enumerate("".join(rows)):
         if cell in "SG":
             row, column = divmod(index, width)
-            ax.text(column, row, cell, ha="center", va="center", weight="bold", zorder=3)
+            ax.text(
+                column,
+                row,
+                cell,
+                ha="center",
+                va="center",
+                weight="bold",
+                zorder=3,
+                size=min(10, 160 / max(width, len(rows))),
+            )
 
     # A policy that is stuck repeats a move many times, but should count as one policy.
     share = np.minimum(np.asarray(visits), 1).mean(axis=0)

@@ -19,6 +19,7 @@ from uqrl.assess.intervals import (
 )
 from uqrl.workflows.scores import Scores, Scoring
 
+_BUDGET_LABELS = {"steps", "episodes", "vary.steps", "vary.episodes"}
 _MOST_RIVALS = 100  # in one world, past which pairs are too many to read
 
 
@@ -131,6 +132,31 @@ class Study:
 
     def failures(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.error]
+
+    def caveats(self) -> list[str]:
+        """What a reader of the figures must know."""
+        said = [f"{entry.names} failed. {entry.error}" for entry in self.failures()]
+        for cell in self.finished():
+            seeds, settings = cell.scores.seeds, cell.run.config.settings
+            if lost := int(seeds["diverged"].sum()):
+                said.append(
+                    f"{cell.names}: {lost} of {len(seeds)} seeds diverged and were stopped. The "
+                    "final figures leave them out."
+                )
+            wait = max(getattr(settings, name, 0) for name in ("warmup", "train_every"))
+            if seeds["steps"].max() < wait:
+                said.append(f"{cell.names} ended before its first update, at step {wait:,}.")
+            if seeds["sampled_episodes"].isna().all():
+                said.append(
+                    f"{cell.names} trained on your own code, which a run does not store, so its "
+                    "final policies are not judged here. Use uqrl evaluate with --env."
+                )
+        for world, cells in self.worlds().items():
+            schedules = [cell.run.config.schedule for cell in cells]
+            budgets = dict.fromkeys(f"{each.budget:,} {each.unit}" for each in schedules)
+            if len(budgets) > 1 and not all(c.names.labels.keys() & _BUDGET_LABELS for c in cells):
+                said.append(f"The runs on {world} had different budgets: {', '.join(budgets)}.")
+        return said
 
     def worlds(self) -> dict[str, list[Finished]]:
         worlds = defaultdict(list)

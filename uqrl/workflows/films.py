@@ -24,14 +24,20 @@ def record(
 ) -> Path:
     """Save five greedy episodes, or their first 600 frames, taking the run's seeds in turn."""
     path = path if path.suffix else path.with_suffix(".gif")
+    if path.suffix.lower() != ".gif":
+        raise UqrlError(f"Episodes are recorded as a GIF, so {path} must end in .gif.")
     if path.exists():
         raise UqrlError(f"{path} already exists. Choose another name for the GIF.")
     source, summary = run.source(env_options=env_options), run.summary()
     seeds = summary["seed"][~summary["diverged"]].tolist() or [0]
-    # A user's function may take no options, and choose its render mode itself.
-    (env,) = source.copies(1, **({"render_mode": "rgb_array"} if source.recipe.name else {}))
+    (env,) = source.copies(1)
+    # A user's function may take no options, so it chooses its render mode itself.
+    if source.recipe.name and "rgb_array" in env.metadata.get("render_modes", ()):
+        (env,) = source.copies(1, render_mode="rgb_array")
     if env.render_mode != "rgb_array":
-        raise UqrlError(f'For a GIF, {source.recipe.label} must have render_mode="rgb_array".')
+        raise UqrlError(
+            f'{source.recipe.label} cannot be drawn: it has no render_mode="rgb_array".'
+        )
     frames: list[Image.Image] = []
     durations: list[float] = []
     with closing(env):

@@ -102,7 +102,7 @@ def of_evaluation(
             overview.add(column, f"greedy policy: {label}", getattr(best, column, None))
     if episodes := int(table["episodes"].max()):
         overview.notes.append(f"Greedy figures are from {episodes:,} episodes per seed.")
-    elif best:
+    elif best and table["value"].notna().any():
         optimal = (table["value"] >= best.value - 1e-6 * max(1, abs(best.value))).sum()
         overview.notes.append(
             f"Greedy figures are exact. Optimal: {optimal} of {len(table)} seeds."

@@ -21,6 +21,7 @@ from torch import Tensor
 
 from uqrl.agents.learner import Learner, Task, blown_up
 from uqrl.core.beliefs import Belief
+from uqrl.core.devices import own_generators, seed_generators
 from uqrl.core.errors import UqrlError
 from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams, step_numbers
@@ -150,21 +151,16 @@ class Bridge(Learner):
     @contextmanager
     def _own_generators(self) -> Iterator[None]:
         """The library reads the global generators and dtype, so the caller's are set aside."""
-        numpy_state, dtype = np.random.get_state(), torch.get_default_dtype()
-        cards = [self.device] if self.device.type == "cuda" else []
-        torch.set_default_dtype(torch.float32)
+        numpy_state = np.random.get_state()
         try:
-            with torch.random.fork_rng(cards):
+            with own_generators(self.device):
                 yield
         finally:
             np.random.set_state(numpy_state)
-            torch.set_default_dtype(dtype)
 
     def _seed_generators(self, key: int) -> None:
         np.random.seed(key)
-        torch.default_generator.manual_seed(key)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(key)
+        seed_generators(key, self.device)
 
     def _stack_weights(self) -> dict[str, Tensor]:
         each = [self.weights(model) for model in self.models]

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from uqrl.agents.config import RunConfig
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
 from uqrl.report.page import Section, require_free, write_page
@@ -43,14 +44,15 @@ def write_report(
     if not paths:
         raise UqrlError("A report needs at least one folder of a run or a study.")
     page = Path(out).expanduser() if out else paths[0] if len(paths) == 1 else Path()
-    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+    if page.is_dir() or not page.suffix[1:].isalpha():
         page /= "report.html"
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise UqrlError(f"A report is an HTML page, so {page} must end in .html or be a folder.")
     require_free(page)
-    study = _gathered({path: load(path) for path in paths}, seed)
-    try:
-        page.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UqrlError(f"Cannot make {page.parent}: {error.strerror}.") from error
+    opened = {path: load(path, device="cpu") for path in paths}
+    if models := [path for path, each in opened.items() if not isinstance(each, Run | Study)]:
+        raise UqrlError(f"{models[0]} is a model. Reports are on runs and studies.")
+    study = _gathered(opened, seed)
     write_study_page(study, page)
     return page
 
@@ -67,7 +69,7 @@ def write_study_page(study: Study, path: Path) -> None:
     def sections() -> Iterator[Section]:
         return filter(None, (build(study) for build in _SECTIONS if cells))
 
-    write_page(path, study.title, lead, tables.warnings(study), sections())
+    write_page(path, study.title, lead, study.caveats(), sections())
 
 
 def _gathered(opened: Mapping[Path, Run | Study], seed: int) -> Study:
@@ -106,7 +108,14 @@ def _told_apart(runs: Sequence[Run]) -> Iterator[Names]:
         options = differing(config.env.options, alike)
         options.pop("grid", None)  # too long for a name; such runs are told apart by folder
         labels = {"agent": config.agent, "env": config.env.label, "risk": str(config.risk)}
-        yield Names.of(labels, options, differing(asdict(config.settings), rivals))
+        settings = differing(asdict(config.settings), rivals)
+        yield Names.of(
+            labels, options, settings | differing(_budget(config), [*map(_budget, configs)])
+        )
+
+
+def _budget(config: RunConfig) -> dict[str, int]:
+    return {config.schedule.unit: config.schedule.budget}
 
 
 def _without_clashes(found: list[tuple[str, Entry]]) -> list[Entry]:

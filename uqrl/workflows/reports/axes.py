@@ -97,7 +97,14 @@ def shifts(study: Study) -> Section | None:
                 for name, table in wide.items()
             }
             if any(np.isfinite(estimate.centre).any() for estimate in estimates.values()):
-                plots[column] = partial(plot_bars, rows, estimates, xlabel=label, colours=colours)
+                plots[column] = partial(
+                    plot_bars,
+                    rows,
+                    estimates,
+                    xlabel=label,
+                    shares=column != "mean",
+                    colours=colours,
+                )
         if plots:
             figures.append(
                 panels(plots, title=world, size=(3.9, 0.9 + len(rows) * (0.2 + 0.08 * len(tables))))

@@ -42,9 +42,10 @@ def maps(study: Study) -> Section | None:
         "agent has no such estimate."
     )
     drawn = [
-        figures.maps(rows[first : first + _ROWS_PER_FIGURE])
+        figures.maps(rows[first : first + most])
         for rows in groups.values()
-        for first in range(0, len(rows), _ROWS_PER_FIGURE)
+        for most in [_ROWS_PER_FIGURE if len(rows[0].actions) <= 150 else 1]
+        for first in range(0, len(rows), most)
     ]
     return Section("maps", "Maps", text + left_out(len(cells[_MOST_ROWS:])), figures=drawn)
 

@@ -11,23 +11,6 @@ from uqrl.workflows.entries import Finished, Study
 _MOST_PAIRS = 1000
 
 
-def warnings(study: Study) -> list[str]:
-    failed = [f"{entry.names} failed. {entry.error}" for entry in study.failures()]
-    diverged = [
-        f"{cell.names}: {lost} of {len(cell.scores.seeds)} seeds diverged and were stopped. The "
-        "final figures leave them out."
-        for cell in study.finished()
-        if (lost := int(cell.scores.seeds["diverged"].sum()))
-    ]
-    unjudged = [
-        f"{cell.names} trained on your own code, which a run does not store, so its final policies "
-        "are not judged here. Use uqrl evaluate with --env."
-        for cell in study.finished()
-        if cell.scores.seeds["sampled_episodes"].isna().all()
-    ]
-    return failed + diverged + unjudged
-
-
 def result_tables(study: Study) -> list[Table]:
     """A table per world or, for a lone contender, one with a row per world."""
     cells = study.finished()
@@ -58,6 +41,8 @@ def results(study: Study) -> Section:
         "seeds show. Regret is how far a policy falls short of the exact optimum, in the risk that "
         "it was trained for."
     )
+    if "mean" not in study.telling():
+        text = "Returns are interquartile means of seeds. Falls and costs are plain means."
     return Section("results", "Results", text, result_tables(study))
 
 

@@ -82,7 +82,14 @@ def _design(
     axes = flatten(table("vary", own["vary"]), "key under [vary]")
     for name, values in axes.items():
         if not isinstance(values, list | tuple | range) or not values:
-            raise UqrlError(f"The axis vary.{name} must be a list of values, not {values!r}.")
+            raise UqrlError(
+                f"The axis vary.{name} must be a list of values, not {values!r}. Keys that do not "
+                "vary go above [vary]."
+            )
+    for name, value in (keys | changed).items():
+        if isinstance(value, list) and not name.startswith((OPTION, SETTING)):
+            kind = "count of learners" if name == "seeds" else "single value; lists go under [vary]"
+            raise UqrlError(f"{name} is {value!r}, but must be a {kind}.")
     axes = {name: values for name, values in axes.items() if name not in changed}
     if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise UqrlError(f"The study has {size:,} cells, and the limit is {MAX_CELLS:,}.")
@@ -157,9 +164,7 @@ class _Grid:
 
     def require_all_used(self) -> None:
         if self._unused:
-            raise UqrlError(
-                f"No cell uses {min(self._unused)}. List it under [vary], or remove it."
-            )
+            raise UqrlError(f"No cell uses {min(self._unused)}. Check its spelling against [vary].")
         if stray := [name for name, used in self._settings.items() if not used]:
             raise UqrlError(f"No agent in the study has the setting {stray[0]}.")
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from uqrl.agents.folder import RunFolder
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import read_json, write_text
+from uqrl.core.storage import new_folder, read_json, write_text
 from uqrl.data.tables import write_table
 from uqrl.workflows.entries import Entry, Names, Study
 from uqrl.workflows.scores import Scores, Scoring
@@ -57,17 +57,11 @@ class StudyFolder:
     def add(self, cell: Cell, state: Mapping[str, Tensor]) -> Run:
         """Save a run, which appears whole or not at all."""
         path = self.place(cell).path
-        draft = RunFolder(path.with_name(f".{path.name}.draft"))
         run = Run(cell.config, state, path, cell.make)
-        try:
-            draft.path.mkdir(parents=True, exist_ok=True)
-            draft.write_config(
-                cell.config, cell.source().world if cell.config.env.built_in else None
-            )
-            draft.write_results(state, run)
-            draft.path.rename(path)
-        except OSError as error:
-            raise UqrlError(f"Cannot write {path}: {error.strerror}.") from error
+        with new_folder(path) as draft:
+            world = cell.source().world if cell.config.env.built_in else None
+            RunFolder(draft).write_config(cell.config, world)
+            RunFolder(draft).write_results(state, run)
         return run
 
     def write(self, study: Study) -> None:
@@ -94,6 +88,8 @@ class StudyFolder:
         if cell["error"]:
             return Entry(names, error=cell["error"])
         run = RunFolder(self._runs / Path(cell["run"]).name).open()
+        if asdict(run.config.schedule) != cell["schedule"]:
+            return Entry(names, error=f"{run.path} has been resumed since. Run the study again.")
         return Entry(names, run, stored_scores(run, scoring))
 
     def _read_index(self) -> Any:
@@ -109,9 +105,12 @@ class StudyFolder:
         earlier = next(folder for folder in folders if not folder.exists())
         earlier.mkdir(parents=True)
         write_text(earlier / self._index.name, self._index.read_text(encoding="utf-8"))
-        for pattern in (*(f"{name}.csv" for name in _TABLES), "report.html", "report-*.*"):
-            for file in self.path.glob(pattern):
-                file.rename(earlier / file.name)
+        from uqrl.report.page import figure_files
+
+        page = self.path / "report.html"
+        for name in (*(f"{name}.csv" for name in _TABLES), *figure_files(page), page.name):
+            if (self.path / name).exists():
+                (self.path / name).rename(earlier / name)
 
 
 def stored_scores(run: Run, scoring: Scoring) -> Scores:
@@ -127,7 +126,12 @@ def stored_scores(run: Run, scoring: Scoring) -> Scores:
 
 def _described(study: Study) -> str:
     cells = [
-        {"names": asdict(entry.names), "run": entry.folder, "error": entry.error}
+        {
+            "names": asdict(entry.names),
+            "run": entry.folder,
+            "schedule": entry.run and asdict(entry.run.config.schedule),
+            "error": entry.error,
+        }
         for entry in study.entries
     ]
     index = {"format": FORMAT, "title": study.title, "scoring": asdict(study.scoring)}

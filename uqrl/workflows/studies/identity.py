@@ -4,9 +4,9 @@ import hashlib
 import inspect
 import json
 import re
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from uqrl.agents.config import RunConfig
@@ -25,26 +25,32 @@ def stem(config: RunConfig, code: str) -> str:
 
 
 def fingerprint(env: Any, folder: Path) -> str:
-    """The text of a user's file, or of a function with the plain values that are bound into it."""
+    """The text of a user's file, or a function with all that it uses from its own module."""
     if not callable(env):
         file = folder / str(env).rpartition(":")[0]
         return file.read_bytes().hex() if file.is_file() else ""
-    if isinstance(env, partial):
-        return fingerprint(env.func, folder) + _plain(*env.args, *env.keywords.items())
-    text = ""
-    with suppress(OSError, TypeError):  # as for a function typed at a prompt
-        text = inspect.getsource(env)
-    if inspect.isfunction(env):
-        bound, code = inspect.getclosurevars(env), env.__code__
-        text += _plain(code.co_names, *code.co_consts, *(env.__defaults__ or ()))
-        text += _plain(*bound.nonlocals.items(), *sorted(bound.globals.items()))
-    return text
+    module = getattr(getattr(env, "func", env), "__module__", None)
+    visited: set[int] = set()
 
+    def described(thing: Any) -> Any:
+        if isinstance(thing, str | bytes | int | float | None):
+            return thing
+        if isinstance(thing, tuple):
+            return [described(part) for part in thing]
+        if isinstance(thing, partial):
+            return described((thing.func, thing.args, *thing.keywords.items()))
+        if isinstance(thing, CodeType):
+            return described((thing.co_code, thing.co_names, thing.co_consts))
+        if id(thing) in visited or getattr(thing, "__module__", None) != module:
+            return None
+        visited.add(id(thing))
+        if isinstance(thing, type):
+            members = (item for item in vars(thing).items() if item[0] != "__firstlineno__")
+            return described((thing.__bases__, *members))
+        if inspect.isfunction(thing):
+            bound = inspect.getclosurevars(thing)
+            used = (*bound.nonlocals.items(), *sorted(bound.globals.items()))
+            return described((thing.__code__, thing.__defaults__, *used))
+        return None
 
-def _plain(*values: Any) -> str:
-    def is_plain(value: Any) -> bool:
-        if isinstance(value, tuple):
-            return all(map(is_plain, value))
-        return isinstance(value, str | int | float | None)
-
-    return repr([value for value in values if is_plain(value)])
+    return repr(described(env))

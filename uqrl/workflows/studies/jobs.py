@@ -24,11 +24,14 @@ Arrivals = Generator[dict[int, Ending], None, None]
 
 @dataclass(frozen=True)
 class Job:
-    """Cells by their number in the study. The agent's row travels too, in case it is a user's."""
+    """Cells by their number in the study. The agent's row travels too, in case it is a user's.
+
+    Attributes:
+        effort: about how many steps of a tiny learner would take as long.
+    """
 
     cells: dict[int, Cell]
     row: AgentRow
-    steps: int
     effort: float
 
     def run(self, device: str) -> dict[int, Ending]:
@@ -62,8 +65,8 @@ def plan_jobs(cells: Mapping[int, Cell], device: torch.device) -> list[Job]:
         for part in range(parts):
             own = {number: cells[number] for number in numbers[part::parts]}
             overheads = 1 if learner.on_device else 3 * config.schedule.seeds
-            effort = steps * (size * len(own) + _STEP_OVERHEAD * overheads)
-            jobs.append(Job(own, AGENTS[config.agent], steps, effort))
+            effort = steps * (size * len(own) / _STEP_OVERHEAD + overheads)
+            jobs.append(Job(own, AGENTS[config.agent], effort))
     return sorted(jobs, key=lambda job: -job.effort)
 
 

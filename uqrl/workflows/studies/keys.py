@@ -6,6 +6,8 @@ from typing import Any
 from uqrl.agents.table import AGENTS
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import setting_name
+from uqrl.envs.deep_sea import DeepSea
+from uqrl.envs.gridworld import Gridworld
 
 Keys = dict[str, Any]
 OPTION, SETTING = "env_options.", "settings."
@@ -24,13 +26,15 @@ def flatten(given: Mapping[str, Any], kind: str, also: Collection[str] = ()) -> 
             name = OPTION + key  # a Gymnasium environment's own spelling may matter
         elif name in settings:
             name = SETTING + name
+        elif not group and name in Gridworld.describe() | DeepSea.describe():
+            raise UqrlError(f"{key} is an option of the environment. Write env_options.{key}.")
         elif group or name not in (*_RUN_KEYS, *also):
             raise unknown(
                 kind, key, settings if group else (*_RUN_KEYS, *also, *_GROUPS, *settings)
             )
         if name in keys:
             raise UqrlError(f"The {kind} {key} is given twice.")
-        keys[name] = value
+        keys[name] = value.tolist() if hasattr(value, "tolist") else value
     return keys
 
 
@@ -48,7 +52,7 @@ def within(keys: Keys, prefix: str) -> Keys:
 
 def table(name: str, given: Any) -> Mapping[str, Any]:
     if not isinstance(given, Mapping | None):
-        raise UqrlError(f"{name} must be a table of keys, as under [{name}], not {given!r}.")
+        raise UqrlError(f"{name} must be a table, as in {name} = {{ key = value }}, not {given!r}.")
     return given or {}
 
 

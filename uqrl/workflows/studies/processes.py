@@ -14,7 +14,7 @@ import torch
 
 from uqrl.workflows.studies.jobs import Arrivals, Ending, Job, reason
 
-_STEPS_WORTH_A_PROCESS = 10_000  # each takes a few seconds to start
+_EFFORT_WORTH_A_PROCESS = 15_000  # each takes a few seconds to start
 _BYTES_PER_PROCESS = 2 * 2**30
 
 
@@ -22,7 +22,7 @@ def run_here(jobs: Sequence[Job], device: torch.device, workers: int | None) -> 
     """Yield each job's endings as they come. Small tensors prefer processes to threads."""
     threads = torch.get_num_threads()
     if workers is None:
-        worth_it = device.type == "cpu" and sum(j.steps for j in jobs) > _STEPS_WORTH_A_PROCESS
+        worth_it = device.type == "cpu" and sum(j.effort for j in jobs) > _EFFORT_WORTH_A_PROCESS
         # Users' own code may lean on this process's state, so it stays here unless they ask.
         worth_it &= all(cell.config.env.name for job in jobs for cell in job.cells.values())
         room = psutil.virtual_memory().available // _BYTES_PER_PROCESS

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from uqrl.agents.run import Run
 from uqrl.core.devices import one_thread, pick_device
+from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.storage import locked
 from uqrl.workflows.entries import Entry, Study
@@ -55,8 +56,8 @@ def study(
         workers=workers,
         progress=progress,
     )
-    for entry in done.failures():
-        warnings.warn(f"{entry.names} failed. {entry.error}", RuntimeWarning, stacklevel=2)
+    for caveat in done.caveats():
+        warnings.warn(caveat, RuntimeWarning, stacklevel=2)
     return done.results()
 
 
@@ -89,9 +90,9 @@ def conduct(
         tell = stack.enter_context(_progress(design.title, len(cells), shown=progress))
 
         for index, cell in cells.items():
-            if folder and (place := folder.place(cell)).path.exists():
-                entries[index] = _scored(cell, place.open(cell.make), scoring)
-                tell(entries[index], "kept")
+            if folder and (entry := _earlier(cell, folder, scoring)):
+                entries[index] = entry
+                tell(entry, "kept")
         missing = {index: cell for index, cell in cells.items() if index not in entries}
         jobs = plan_jobs(missing, torch.device("cpu") if ray else here)
         arrivals = run_on_cluster(jobs, device) if ray else run_here(jobs, here, workers)
@@ -117,6 +118,14 @@ def conduct(
             folder.write(done)
             write_study_page(done, folder.path / "report.html")
     return done
+
+
+def _earlier(cell: Cell, folder: StudyFolder, scoring: Scoring) -> Entry | None:
+    try:
+        place = folder.place(cell)
+        return _scored(cell, place.open(cell.make), scoring) if place.path.exists() else None
+    except UqrlError as error:
+        return Entry(cell.names, error=f"{error} To train it again, remove that run's folder.")
 
 
 def _kept(cell: Cell, ending: bytes, folder: StudyFolder | None) -> Run:

@@ -1,0 +1,109 @@
+"""`uqrl fit` and `uqrl predict`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from uqrl.cli import options
+from uqrl.cli.printing import print_json, print_table, working
+from uqrl.heads.table import DEFAULT_HEAD, HEADS
+
+Table = Annotated[Path, Argument(metavar="TABLE", help="CSV, TSV, xlsx, Parquet or JSON lines.")]
+_MOST_NAMES = 12
+_LABELS = {
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "ece": "calibration error (ECE)",
+    "auroc": "AUROC of confidence against correctness",
+    "coverage": "coverage at 90%",
+} | {name: name.upper() for name in ("rmse", "mae", "nll", "crps")}
+
+
+def fit(
+    table: Table,
+    target: Annotated[str, Option(metavar="COLUMN", help="What to predict.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to save.  [default: a new folder in runs/]")
+    ] = None,
+    head: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(HEADS)}.")] = DEFAULT_HEAD,
+    task: Annotated[
+        str | None, Option(metavar="classification|regression", help="[default: from the target]")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
+    ] = None,
+    calibration: Annotated[
+        str | None, Option(metavar="METHOD", help="conformal, isotonic, temperature or variance.")
+    ] = None,
+    set_: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A head's setting; see `uqrl list HEAD`."),
+    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Fit a model with uncertainty to a table, and score it on held-out rows."""
+    from uqrl.workflows.fitting import fit_table
+
+    with options.folder_for(out, f"{head}-{table.stem}") as folder, working(f"Fitting {head}"):
+        done = fit_table(
+            table,
+            target,
+            folder,
+            task=task,
+            ignore=ignore or (),
+            head=head,
+            settings=options.pairs(set_),
+            calibration=calibration,
+            seed=seed,
+            device=device,
+        )
+    if json:
+        facts = {name: value for name, value in vars(done).items() if name != "model"}
+        print_json({"out": str(folder), "head": head.lower()} | facts)
+        return
+    print(
+        f"{done.task.capitalize()} of {done.target}, {done.reason}"
+        + ("." if task else "; --task changes that.")
+    )
+    left_out = f", leaving out {done.unlabeled:,} with no {done.target}" * bool(done.unlabeled)
+    print(f"{head.lower()} on {done.rows:,} rows{left_out}.")
+    for role, names in done.columns.items():
+        more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+        if names:
+            print(f"{role.capitalize()}: {', '.join(map(str, names[:_MOST_NAMES]))}{more}")
+    print()
+    rows = [[_LABELS.get(name, name), score] for name, score in done.scores.items()]
+    print_table([f"on {done.held_out:,} held-out rows", ""], rows)
+    print(f"\nFitted again on all rows, and saved in {folder}")
+
+
+def predict(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A model's folder.")],
+    table: Table,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A new table.  [default: TABLE-predictions]")
+    ] = None,
+    coverage: Annotated[float, Option(help="Of each interval or set.")] = 0.9,
+    seed: Annotated[int, Option(help="Has no effect: a model's draws are fixed.")] = 0,
+    device: options.Device = "auto",
+    json: options.Json = False,
+) -> None:
+    """Add a model's predictions, intervals or sets, and uncertainties to a table."""
+    from uqrl.workflows.predicting import default_output, predict_table
+
+    out = out or default_output(table)
+    with working("Predicting"):
+        added, remarks = predict_table(folder, table, out, coverage=coverage, device=device)
+    for remark in remarks:
+        print(f"Warning: {remark}", file=sys.stderr)
+    if json:
+        print_json(
+            {"out": str(out), "rows": len(added), "columns": list(added), "warnings": remarks}
+        )
+        return
+    print_table(["row", *added], ([str(row), *cells] for row, *cells in added.head().itertuples()))
+    print(f"\nAll {len(added):,} rows, with your columns, are in {out}")

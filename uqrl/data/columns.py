@@ -1,0 +1,122 @@
+"""Finding the numbers and dates among a table's text."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqrl.core.errors import UqrlError
+
+_MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a")
+_DECORATION = re.compile(r"[\s'’%$€£¥]")  # noqa: RUF001
+_MOSTLY = 0.8  # a column with this share of numbers is meant to hold only numbers
+
+
+def _number_pattern(decimal: str, group: str) -> str:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d+)"
+    return rf"[-+]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[-+]?\d+)?|inf|infinity)"
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_DATE = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?"
+
+
+def typed(
+    table: pd.DataFrame, numbers: Collection[Any] = (), texts: Collection[Any] = ()
+) -> pd.DataFrame:
+    """The table with its columns of numbers and of ISO dates converted, and blanks as missing.
+
+    `attrs["decimal"]` gets the table's decimal mark.
+
+    Args:
+        numbers: columns that must hold numbers.
+        texts: columns that stay as they are.
+    """
+    columns = {name: _Column(table[name]) for name in table if _is_text(table[name])}
+    numeric = {
+        name: column
+        for name, column in columns.items()
+        if name in numbers or (name not in texts and column.is_numeric())
+    }
+    marks = {column.mark for column in numeric.values()} - {None}
+    shared = marks.pop() if len(marks) == 1 else None
+    result = table.copy()
+    for name, column in columns.items():
+        if name in numeric:
+            result[name] = column.numbers(shared)
+        else:
+            result[name] = column.texts(dates=name not in texts)
+    result.attrs["decimal"] = shared or "."
+    return result
+
+
+def _is_text(column: "pd.Series[Any]") -> bool:
+    return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
+
+
+class _Column:
+    """A column's distinct cells, each of which is looked at once."""
+
+    def __init__(self, cells: "pd.Series[Any]") -> None:
+        self._cells = cells
+        self._codes, distinct = pd.factorize(cells.astype(object).where(cells.notna(), "").map(str))
+        self._text = pd.Series(distinct, dtype="string").str.strip()
+        self._bare = (
+            self._text.str.lower()
+            .str.replace(_DECORATION, "", regex=True)
+            .str.replace("\N{MINUS SIGN}", "-")
+        )
+        self._missing = self._text.str.lower().isin(_MISSING).to_numpy(bool)
+        self._reads = {m: self._bare.str.fullmatch(p).to_numpy(bool) for m, p in _NUMBER.items()}
+        # A sheet or a JSON file may hold real numbers, whose point is never a group mark.
+        self._real = bool(
+            cells.map(type).isin([float]).to_numpy()[~self._missing[self._codes]].any()
+        )
+        point, comma = self._reads["."], self._reads[","]
+        votes = {".": (point & ~comma).sum() + self._real, ",": (comma & ~point).sum()}
+        self.mark = max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+    def is_numeric(self) -> bool:
+        """Identifiers such as 007 are not numbers, and nor are codes such as 1, 2, 3 and "4+"."""
+        reads, known = self._reads["."] | self._reads[","], ~self._missing
+        if not known.any() or self._text.str.fullmatch(r"0\d+").any():
+            return False
+        return bool(
+            reads[known].mean() == 1 or (known.sum() > 10 and reads[known].mean() > _MOSTLY)
+        )
+
+    def numbers(self, shared_mark: str | None) -> Any:
+        mark = self.mark or shared_mark
+        if (
+            mark is None
+            and (doubtful := self._bare.str.contains(",").to_numpy(bool) & self._reads[","]).any()
+        ):
+            raise self._error(
+                doubtful,
+                "which could have a decimal comma or a thousands comma. Save the numbers without commas",
+            )
+        mark = mark or "."
+        if (stray := ~self._reads[mark] & ~self._missing).any():
+            raise self._error(
+                stray, "which is not a number like the others. Correct it or leave it empty"
+            )
+        bare = self._bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
+        return np.array(bare.mask(self._missing, "nan").tolist(), dtype=float)[self._codes]
+
+    def texts(self, *, dates: bool) -> Any:
+        known = self._text[~self._missing]
+        if dates and len(known) and known.str.fullmatch(_DATE).all():
+            moments = pd.to_datetime(
+                self._text.mask(self._missing), format="ISO8601", utc=True, errors="coerce"
+            )
+            if (stray := moments.isna().to_numpy() & ~self._missing).any():
+                raise self._error(stray, "which is not a date")
+            return moments.dt.tz_localize(None).to_numpy()[self._codes]
+        return self._cells.astype(object).mask((self._text == "").to_numpy(bool)[self._codes], None)
+
+    def _error(self, distinct: Any, problem: str) -> UqrlError:
+        place = int(distinct[self._codes].argmax())
+        cell, row = self._cells.iloc[place], self._cells.index[place]
+        return UqrlError(f"Column {self._cells.name!r} has {cell!r} in row {row}, {problem}.")

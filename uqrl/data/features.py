@@ -1,0 +1,264 @@
+"""From arrays, tensors and data frames to scaled numbers."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from pandas.api import types
+from sklearn.utils import check_array
+
+from uqrl.core.errors import UqrlError
+from uqrl.data.tables import find_column, folded
+
+Inputs = pd.DataFrame | NDArray[Any]
+Floats = NDArray[np.float64]
+
+_MOST_CATEGORIES = 256
+_FEW_CATEGORIES = 20  # up to which a category seen only once is kept
+_LARGEST = 1e150  # whose square still fits
+
+
+def as_inputs(given: Any, *, any_shape: bool = False) -> Inputs:
+    """A data frame, or an array with rows first. Memory maps and tensors are not copied."""
+    if isinstance(given, pd.DataFrame):
+        if given.columns.has_duplicates:
+            raise UqrlError(
+                f"Two columns are named {given.columns[given.columns.duplicated()][0]!r}."
+            )
+        if given.empty:
+            raise UqrlError(f"The inputs have {len(given)} rows and {given.shape[1]} columns.")
+        return given
+    if isinstance(given, torch.Tensor):
+        given = given.detach().cpu()
+        given = (given.float() if given.dtype == torch.bfloat16 else given).numpy()
+    if isinstance(given, list | tuple) and np.asarray(given[:1]).dtype.kind in "US":
+        given = np.array(given, dtype=object)  # or its numbers would become text
+    try:
+        return check_array(given, dtype=None, ensure_all_finite=False, allow_nd=any_shape)
+    except ValueError as error:
+        raise UqrlError(str(error)) from error
+
+
+def take(inputs: Inputs, rows: Any) -> Inputs:
+    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input. It has `categories`, or else is a number, with a flag if it was ever `missing`."""
+
+    name: Any
+    centre: float = 0.0
+    factor: float = 0.0
+    missing: bool = False
+    categories: list[str] | None = None
+    date: bool = False
+
+    @property
+    def used(self) -> bool:
+        return bool(self.factor or self.missing or self.categories)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Numbers are standardised, with the mean for a missing one. Categories are one-hot, with
+    all zeros for one that was rare or unseen. A constant column is ignored.
+
+    Attributes:
+        named: whether columns are found by name, as in a data frame, or else by position.
+    """
+
+    columns: list[Column] = field(default_factory=list)
+    named: bool = False
+
+    @classmethod
+    def fit(cls, inputs: Inputs) -> "Encoder":
+        frame = inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(inputs, copy=False)
+        named = isinstance(inputs, pd.DataFrame) and all(isinstance(name, str) for name in frame)
+        names = list(frame.columns) if named else range(frame.shape[1])
+        return cls([_learned(frame.iloc[:, i], name) for i, name in enumerate(names)], named)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Encoder":
+        return cls([Column(**column) for column in fields["columns"]], fields["named"])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        widths = (
+            1 + c.missing if c.categories is None else len(c.categories) for c in self.columns
+        )
+        return (max(sum(widths), 1),)
+
+    def aligned(self, inputs: Inputs, owner: str) -> Inputs:
+        """The inputs' columns in the order that they were fitted in."""
+        if self.named and isinstance(inputs, pd.DataFrame):
+            found = {column.name: _column_in(inputs, column) for column in self.columns}
+            return pd.DataFrame(found, index=inputs.index, copy=False)
+        if inputs.shape[1] != len(self.columns):
+            raise UqrlError(
+                f"X has {inputs.shape[1]} features, but {owner} is expecting {len(self.columns)} "
+                "features as input."
+            )
+        return inputs
+
+    def surprises(self, inputs: pd.DataFrame) -> list[str]:
+        """Where `aligned` rows hold what training never saw, so that `encode` had to guess."""
+        said = []
+        for column in self.columns:
+            cells = inputs[column.name]
+            if column.categories:
+                odd, what = (
+                    ~pd.Index(_keys(cells)).isin(column.categories),
+                    "a rare or unseen category",
+                )
+            else:
+                odd, what = cells.isna().to_numpy() & (column.used > column.missing), "no value"
+            if odd.any():
+                said.append(
+                    f"Column {column.name!r} has {what} in {odd.sum():,} of the rows, the first "
+                    f"being row {cells.index[odd.argmax()]}."
+                )
+        return said
+
+    def encode(self, inputs: Inputs, first_row: int = 0) -> Floats:
+        """Rows that are `aligned`. An array's are numbered from `first_row` in messages."""
+        numeric = [i for i, column in enumerate(self.columns) if column.categories is None]
+        frame = inputs
+        if not isinstance(frame, pd.DataFrame):
+            frame = pd.DataFrame(inputs, range(first_row, first_row + len(inputs)), copy=False)
+        if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
+            numbers = inputs[:, numeric].astype(float)
+        else:
+            parts = [_numbers(frame.iloc[:, i], self.columns[i].name) for i in numeric]
+            numbers = np.column_stack([np.empty((len(frame), 0)), *parts])
+        own = [self.columns[i] for i in numeric]
+        _require_finite(numbers, frame.index, [column.name for column in own])
+        gaps = np.isnan(numbers)
+        numbers = (numbers - [c.centre for c in own]) * [c.factor for c in own]
+        numbers[gaps] = 0
+        blocks = [numbers, gaps[:, [i for i, column in enumerate(own) if column.missing]]]
+        for index, column in enumerate(self.columns):
+            if column.categories:
+                places = pd.Index(column.categories).get_indexer(_keys(frame.iloc[:, index]))
+                blocks.append(places[:, None] == np.arange(len(column.categories)))
+        encoded = np.concatenate(blocks, axis=1)
+        return encoded if encoded.shape[1] else np.zeros((len(frame), 1))
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """For a user's network: rows keep their shape, and share one centre and one factor."""
+
+    shape: tuple[int, ...]
+    centre: float = 0.0
+    factor: float = 1.0
+    indices: bool = False
+
+    @classmethod
+    def fit(cls, sample: NDArray[Any], *, scale: bool) -> "Scaler":
+        if not scale:
+            return cls(sample.shape[1:], indices=sample.dtype.kind in "iu")
+        numbers = cls(sample.shape[1:]).encode(sample)
+        return cls(sample.shape[1:], float(numbers.mean()), 1 / (float(numbers.std()) or 1))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Scaler":
+        return cls(**fields | {"shape": tuple(fields["shape"])})
+
+    def aligned(self, inputs: Inputs, owner: str) -> Inputs:
+        if inputs.shape[1:] != self.shape:
+            raise UqrlError(
+                f"The rows have shape {inputs.shape[1:]}, and {owner} expects {self.shape}."
+            )
+        return inputs
+
+    def encode(self, inputs: Inputs, first_row: int = 0) -> NDArray[Any]:
+        if self.indices:
+            return np.array(inputs, np.int64)
+        numbers = np.array(inputs, np.float32)
+        if not (finite := np.isfinite(numbers).reshape(len(numbers), -1).all(axis=1)).all():
+            raise UqrlError(f"Row {first_row + finite.argmin()} holds NaN or infinity.")
+        return (numbers - np.float32(self.centre)) * np.float32(self.factor)
+
+
+def _learned(cells: "pd.Series[Any]", name: Any) -> Column:
+    kind = types.infer_dtype(cells, skipna=True)
+    if kind in (
+        "categorical",
+        "string",
+        "mixed",
+        "mixed-integer",
+        "bytes",
+        "time",
+        "period",
+        "interval",
+    ):
+        counts = Counter(_keys(cells))
+        least = 1 if len(counts) <= _FEW_CATEGORIES else 2
+        common = [key for key, count in counts.most_common(_MOST_CATEGORIES) if count >= least]
+        return Column(name, categories=sorted(common) if len(counts) > 1 else [])
+    numbers = _numbers(cells, name)
+    _require_finite(numbers[:, None], cells.index, [name])
+    known, date = numbers[~np.isnan(numbers)], kind.startswith("date")
+    if not len(known):
+        return Column(name)
+    low, high, missing = known.min(), known.max(), len(known) < len(numbers)
+    # By its sd, a flag that is seldom set would be huge when it is.
+    spread = (high - low) / 2 if np.isin(known, (low, high)).all() else known.std()
+    varies = high - low > 1e-14 * abs(high)
+    return Column(
+        name, float(known.mean()), float(1 / spread) if varies else 0.0, missing, date=date
+    )
+
+
+def _numbers(cells: "pd.Series[Any]", name: Any) -> Floats:
+    kind = types.infer_dtype(cells, skipna=True)
+    if kind.startswith("date"):
+        cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")
+    if kind.startswith(("date", "timedelta")):
+        cells = pd.to_timedelta(cells).dt.total_seconds()
+    if kind == "complex":
+        raise UqrlError(f"Complex data not supported, in column {name!r}.")
+    if not types.is_numeric_dtype(cells):
+        numbers = pd.to_numeric(cells.astype(object), errors="coerce")
+        if (stray := (numbers.isna() & cells.notna()).to_numpy()).any():
+            place = stray.argmax()
+            raise UqrlError(
+                f"Column {name!r} needs numbers, but has {cells.iloc[place]!r} in row {cells.index[place]}."
+            )
+        cells = numbers
+    return cells.to_numpy(float, na_value=np.nan)
+
+
+def _keys(cells: "pd.Series[Any]") -> Any:
+    """What each cell is known by: 1 and 1.0 are one category, as are "Red" and "red "."""
+
+    def key(cell: Any) -> str:
+        return folded(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+    cells = cells.astype(object)
+    return cells.where(cells.notna(), "").map(key).to_numpy(object)
+
+
+def _require_finite(numbers: Floats, rows: "pd.Index[Any]", names: list[Any]) -> None:
+    if (wild := np.abs(numbers) > _LARGEST).any():
+        row, column = np.argwhere(wild)[0]
+        raise UqrlError(
+            f"Column {names[column]!r} has the value {numbers[row, column]} in row {rows[row]}, "
+            "which is infinite or too large. Correct it, or mark it as missing."
+        )
+
+
+def _column_in(frame: pd.DataFrame, column: Column) -> Any:
+    if not column.used:  # so it need not be there
+        return np.nan
+    try:
+        return frame[column.name if column.name in frame else find_column(frame, column.name)]
+    except UqrlError:
+        raise UqrlError(
+            f"The column {column.name!r}, which the model was fitted on, is missing."
+        ) from None

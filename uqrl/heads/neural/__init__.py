@@ -1,0 +1,1 @@
+"""Heads that are trained by gradient, on one loop."""

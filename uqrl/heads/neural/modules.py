@@ -1,0 +1,100 @@
+"""A user's own torch modules as the members of an ensemble."""
+
+import copy
+import inspect
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from uqrl.core.devices import own_generators, seed_generators
+from uqrl.core.errors import UqrlError
+from uqrl.heads.adam import packed
+from uqrl.heads.head import Problem
+from uqrl.heads.neural import probes
+from uqrl.heads.neural.members import Members, Slope
+
+
+class Modules(Members):
+    """Any layers may be in them, so they run one after another, under autograd."""
+
+    replayable = False
+
+    def __init__(self, problem: Problem, count: int, width: int) -> None:
+        self._problem, self.count = problem, count
+        self._prior_scale = getattr(problem.settings, "prior_scale", 0)
+        with own_generators(problem.device):
+            seed_generators(problem.seed, problem.device)
+            self.networks = nn.ModuleList(_built(problem, width) for _ in range(count))
+            frozen = range(count if self._prior_scale else 0)
+            self._priors = nn.ModuleList(_built(problem, width) for _ in frozen)
+        self._priors.requires_grad_(False)
+        self._trainable = [each for each in self.networks.parameters() if each.requires_grad]
+        if not self._trainable:
+            raise UqrlError("The network has no weights to train.")
+        self.parameters = packed([each.detach() for each in self._trainable])
+        for weights, view in zip(self._trainable, self.parameters, strict=True):
+            weights.data = view
+        self.buffers = list(self.networks.buffers())
+
+    def state(self) -> dict[str, Tensor]:
+        return self.networks.state_dict(prefix="member.") | self._priors.state_dict(prefix="prior.")
+
+    def numbers_per_row(self) -> int:
+        return 200 * math.prod(self._problem.shape) + 4096  # a guess, sized for convolutions
+
+    def noise(self, step: int) -> Tensor:
+        return torch.tensor(step)
+
+    def gradients(self, inputs: Tensor, slope: Slope, noise: Tensor, out: list[Tensor]) -> None:
+        with torch.enable_grad(), own_generators(self._problem.device):
+            seed_generators(self._problem.seed + int(noise), self._problem.device)
+            self.networks.train()
+            outputs = self.outputs(inputs)
+            self.networks.eval()
+            found = torch.autograd.grad(
+                outputs, self._trainable, slope(outputs.detach()), materialize_grads=True
+            )
+        torch._foreach_copy_(out, found)
+
+    def outputs(self, inputs: Tensor) -> Tensor:
+        outputs = torch.stack(list(map(probes.call, self.networks, inputs)))
+        if self._prior_scale:
+            return outputs + self._prior_scale * torch.stack(
+                list(map(probes.call, self._priors, inputs))
+            )
+        return outputs
+
+    def dropped_outputs(self, inputs: Tensor, draws: int) -> Tensor:
+        if not probes.dropouts(self.networks[0]):
+            raise UqrlError("This head needs a network with an nn.Dropout layer.")
+        return probes.under_dropout(self.networks[0], inputs[0], draws, self._problem.seed)
+
+    def last_features(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features, layer = probes.last_layer(self.networks[0], inputs[0])
+        bias: Any = layer.bias
+        bias = features.new_zeros(layer.out_features) if bias is None else bias
+        return features, torch.cat([layer.weight.T, bias[None]])
+
+
+def _built(problem: Problem, width: int) -> nn.Module:
+    """A copy of what the factory makes, so that nothing of the user's is trained."""
+    factory: Any = problem.network
+    if isinstance(factory, nn.Module) or not callable(factory):
+        raise UqrlError("network= takes a function that makes a new module, such as lambda: Net().")
+    needed = [
+        p
+        for p in inspect.signature(factory).parameters.values()
+        if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
+    ]
+    inputs = problem.shape[0] if len(problem.shape) == 1 else problem.shape
+    if len(needed) not in (0, 2):
+        raise UqrlError("The network's factory must take no arguments, or (inputs, outputs).")
+    made = factory(inputs, width) if needed else factory()
+    if not isinstance(made, nn.Module):
+        raise UqrlError(f"The network's factory returned {made!r}, not a torch module.")
+    module = copy.deepcopy(made).to(problem.device, torch.float32).eval()
+    if any(isinstance(weights, nn.UninitializedParameter) for weights in module.parameters()):
+        module(torch.zeros(2, *problem.shape, device=problem.device))
+    return module

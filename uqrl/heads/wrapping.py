@@ -1,0 +1,158 @@
+"""Beliefs from models that are already trained."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from uqrl.core.beliefs import Belief, ClassBelief
+from uqrl.core.distributions import GaussianMixture
+from uqrl.core.errors import UqrlError, unknown
+from uqrl.core.settings import number
+from uqrl.data.features import take
+from uqrl.data.loaders import LoaderRows
+from uqrl.heads.adapters import Adapter, adapter_for
+from uqrl.heads.estimators import Regressor
+from uqrl.heads.predictors import FEWEST_TO_CALIBRATE, ClassPredictor, NumberPredictor, Predictor
+
+TASKS = ("classification", "regression")
+_LEAST_ALEATORIC = 0.1  # of the errors' variance, however far the draws are apart
+
+
+def wrap(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    task: str | None = None,
+    classes: ArrayLike | None = None,
+    draws: int = 32,
+    seed: int = 0,
+    device: str = "auto",
+) -> Any:
+    """Give a trained model `belief`, `predict`, intervals or sets, and `calibrate`.
+
+    The model is left as it was.
+
+    Args:
+        model: a list of models, each a draw; a torch module, under dropout if it has any; a
+            scikit-learn forest, whose trees are the draws; a BoTorch model; or any estimator or
+            function.
+        X, y: rows that it did not train on. For regression, a variance network is fitted to its
+            errors there; for classes, a temperature.
+        task: `classification` or `regression`. A module with one output is taken for a
+            regressor, and with more for a classifier that gives logits or probabilities.
+        classes: the labels of a module's outputs, if they are not 0, 1, ...
+        draws: under dropout.
+        device: where a variance network trains.
+    """
+    if task is not None and task not in TASKS:
+        raise unknown("task", task, TASKS)
+    adapter = adapter_for(model, int(number("draws", draws, 1, 10_000, whole=True)), seed)
+    task = task or adapter.task(None if X is None else take(_as_rows(X, seed), slice(2)))
+    if task == "classification":
+        classifier = WrappedClassifier(
+            adapter, seed, adapter.classes if classes is None else classes
+        )
+        return classifier if X is None else classifier.calibrate(X, y)
+    regressor = WrappedRegressor(adapter, seed)
+    return regressor if X is None else regressor.fit_variance(X, y, device)
+
+
+class _Wrapped(Predictor):
+    def __init__(self, adapter: Adapter, seed: int) -> None:
+        self._adapter, self._seed = adapter, seed
+        self.recalibrations_ = []
+
+    def _rows(self, X: Any) -> Any:
+        return _as_rows(X, self._seed)
+
+    def _chunks(self, rows: Any) -> Iterator[Any]:
+        size = self._adapter.rows_at_once
+        return (take(rows, slice(first, first + size)) for first in range(0, len(rows), size))
+
+
+class WrappedClassifier(ClassPredictor, _Wrapped):
+    def __init__(self, adapter: Adapter, seed: int, classes: ArrayLike | None) -> None:
+        super().__init__(adapter, seed)
+        self.class_shares_ = None
+        if classes is not None:
+            self.classes_ = np.array(classes)
+
+    def _rows(self, X: Any) -> Any:
+        rows = super()._rows(X)
+        if not hasattr(self, "classes_"):  # a module shows how many there are only when it is run
+            self.classes_ = np.arange(self._probabilities(take(rows, slice(2))).shape[-1])
+        return rows
+
+    def _raw_beliefs(self, rows: Any) -> Iterator[ClassBelief]:
+        for chunk in self._chunks(rows):
+            if (probs := self._probabilities(chunk)).shape[-1] != len(self.classes_):
+                raise UqrlError(
+                    f"The model has {probs.shape[-1]} outputs for {len(self.classes_)} classes."
+                )
+            yield ClassBelief(probs)
+
+    def _probabilities(self, chunk: Any) -> Tensor:
+        outputs = self._adapter.outputs(chunk)
+        if outputs.shape[-1] == 1:  # the logit of the second class
+            outputs = torch.cat([torch.zeros_like(outputs), outputs], dim=-1)
+            return outputs.softmax(dim=-1)
+        totals = outputs.sum(dim=-1, keepdim=True)
+        already = (outputs.amin(dim=-1, keepdim=True) >= 0) & ((totals - 1).abs() < 1e-5)
+        return torch.where(already, outputs / totals, outputs.softmax(dim=-1))
+
+
+class WrappedRegressor(NumberPredictor, _Wrapped):
+    _errors: Regressor | None = None
+
+    def fit_variance(self, X: Any, y: Any, device: str) -> "WrappedRegressor":
+        """Learn how large the errors are from held-out rows, as the aleatoric variance."""
+        rows = self._rows(X)
+        if len(rows) < FEWEST_TO_CALIBRATE:
+            raise UqrlError(
+                f"A variance network needs {FEWEST_TO_CALIBRATE} rows, not {len(rows)}."
+            )
+        means = torch.cat([self._adapter.numbers(chunk).mean for chunk in self._chunks(rows)])
+        y = rows.targets() if y is None and isinstance(rows, LoaderRows) else y
+        errors = self._encoded_targets(y, len(rows)) - means
+        self._errors = Regressor(seed=self._seed, device=device).fit(
+            _flat(take(rows, slice(None))), errors
+        )
+        return self
+
+    def _raw_beliefs(self, rows: Any) -> Iterator[Belief]:
+        for chunk in self._chunks(rows):
+            belief = self._adapter.numbers(chunk)
+            if self._errors is not None:
+                errors = self._errors.belief(_flat(chunk))
+                squares = errors.total + errors.mean.square()
+                noise = (squares - belief.epistemic).clamp_min(_LEAST_ALEATORIC * squares)
+                draws = GaussianMixture(belief.draws.values, variances=noise[None, :, None])
+                belief = replace(belief, draws=draws)
+            elif len(belief.draws.values) == 1 and not belief.aleatoric.any():
+                raise UqrlError(
+                    "This model gives one number and no uncertainty. Call wrap(model, X, y) with "
+                    "rows that it did not train on, to fit a variance network to its errors."
+                )
+            yield belief
+
+
+def _as_rows(given: Any, seed: int) -> Any:
+    """Left as they are where possible, since the model may want texts, or a frame."""
+    if isinstance(given, DataLoader):
+        return LoaderRows(given, seed)
+    rows = np.asarray(given) if isinstance(given, Sequence) else given
+    if not len(rows):
+        raise UqrlError("There are no rows.")
+    return rows
+
+
+def _flat(rows: Any) -> Any:
+    return rows if isinstance(rows, pd.DataFrame) else rows.reshape(len(rows), -1)
