@@ -13,7 +13,7 @@ import psutil
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import uqrl
-from benchmarks.timing import header, machine, row
+from benchmarks.timing import header, machine, row, verdict
 from uqrl.agents import WorldVecEnv
 
 UQRL = Path(sys.executable).with_name("uqrl")
@@ -32,10 +32,6 @@ def command(*words: object) -> tuple[float, float]:
         time.sleep(0.1)
     assert process.returncode == 0, words
     return time.perf_counter() - began, peak / 2**30
-
-
-def verdict(target: str, met: bool) -> str:
-    return f"{target}, {'met' if met else 'missed'}"
 
 
 def safety(folder: Path) -> None:

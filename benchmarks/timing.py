@@ -1,11 +1,16 @@
 """Running contestants in fresh processes, and naming the machine."""
 
+import ctypes
+import gc
 import json
 import os
 import platform
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -32,6 +37,28 @@ def run_together(*commands: list[object], pin: bool = False) -> Timing:
         outputs.append(json.loads(process.stdout.read()))
         peak += os.wait4(process.pid, 0)[2].ru_maxrss
     return Timing(time.perf_counter() - began, peak / 2**20, outputs)
+
+
+@contextmanager
+def watched() -> Iterator[Timing]:
+    """The time that a block takes in this process, and the most that memory grows meanwhile."""
+    process, cost, done = psutil.Process(), Timing(0, 0, []), threading.Event()
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would hide the growth
+    before, began = process.memory_info().rss, time.perf_counter()
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            cost.gibibytes = max(cost.gibibytes, (process.memory_info().rss - before) / 2**30)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield cost
+    done.set()
+    cost.seconds = time.perf_counter() - began
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}, {'met' if met else 'missed'}"
 
 
 def machine(*packages: str) -> str:

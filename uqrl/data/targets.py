@@ -53,7 +53,10 @@ def as_numbers(targets: "pd.Series[Any]") -> NDArray[np.float64]:
 def classes_of(targets: "pd.Series[Any]") -> NDArray[Any]:
     """The distinct labels, in order, and in their own type."""
     distinct = np.asarray(targets.astype(object).drop_duplicates().infer_objects())
-    if distinct.dtype.kind in "fc" and not (np.isfinite(distinct) & (distinct.real % 1 == 0)).all():
+    if (
+        distinct.dtype.kind in "fc"
+        and not (np.isfinite(distinct) & (distinct == distinct.round())).all()
+    ):
         raise UqrlError("Unknown label type: continuous. To predict numbers, use a Regressor.")
     if len(distinct) > MAX_CLASSES:
         raise UqrlError(f"There are {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}.")
