@@ -62,7 +62,7 @@ def uci(data: Path) -> None:
                 results.std(0, ddof=1) / len(splits) ** 0.5,
             )
             rivals = (
-                f"{r:.2f} / {ll:.2f}, {'beaten' if round(rmse, 2) < r and round(likelihood, 2) > ll else 'not beaten'}"
+                verdict(f"{r:.2f} / {ll:.2f}", round(rmse, 2) < r and round(likelihood, 2) > ll)
                 for r, ll in published
             )
             ours = f"{rmse:.3g} ± {errors[0]:.1g}", f"{likelihood:.2f} ± {errors[1]:.2f}"

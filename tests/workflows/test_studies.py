@@ -260,7 +260,8 @@ def test_a_cell_on_cuda_has_the_random_streams_of_its_own_run():
 
 
 def test_a_changed_class_behind_a_function_is_a_changed_cell(batches):
-    script = "class Own(worlds.Corridor):\n def info(self): return {'cost': %d}\ndef make(): return Own()"
+    script = "class Own(worlds.Corridor):\n def info(self): return {'cost': %d}"
+    script += "\ndef make(): return Own()"
     for cost, trained in [(1, 1), (1, 1), (2, 2)]:
         exec(script % cost, module := {"worlds": worlds, "__name__": "script"})
         table = uqrl.study(BASE, env=module["make"], out="study")

@@ -95,7 +95,7 @@ class _Column:
         ):
             raise self._error(
                 doubtful,
-                "which could have a decimal comma or a thousands comma. Save the numbers without commas",
+                "which could have a decimal comma or a thousands comma. Write it without one",
             )
         mark = mark or "."
         if (stray := ~self._reads[mark] & ~self._missing).any():

@@ -167,7 +167,7 @@ class Scaler:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Scaler":
-        return cls(**fields | {"shape": tuple(fields["shape"])})
+        return cls(tuple(fields["shape"]), fields["centre"], fields["factor"], fields["indices"])
 
     def aligned(self, inputs: Inputs, owner: str) -> Inputs:
         if inputs.shape[1:] != self.shape:
@@ -226,10 +226,8 @@ def _numbers(cells: "pd.Series[Any]", name: Any) -> Floats:
     if not types.is_numeric_dtype(cells):
         numbers = pd.to_numeric(cells.astype(object), errors="coerce")
         if (stray := (numbers.isna() & cells.notna()).to_numpy()).any():
-            place = stray.argmax()
-            raise UqrlError(
-                f"Column {name!r} needs numbers, but has {cells.iloc[place]!r} in row {cells.index[place]}."
-            )
+            row, cell = next(iter(cells[stray].items()))
+            raise UqrlError(f"Column {name!r} needs numbers, but has {cell!r} in row {row}.")
         cells = numbers
     return cells.to_numpy(float, na_value=np.nan)
 

@@ -9,7 +9,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from itertools import islice
+from itertools import islice, zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -83,12 +83,15 @@ def _read_text(path: Path, expected: Collection[str]) -> pd.DataFrame:
         top = list(islice(file, _TOP_ROWS))
         fits = {each: _fit(top, each) for each in _SEPARATORS}
         separator = max(fits, key=fits.__getitem__) if any(fits.values()) else ","
+        first = next((row for row in csv.reader(top, delimiter=separator) if len(row) > 1), [])
+        spaced = all(cell.startswith(" ") for cell in first[1:])  # as people type a, b, c
         file.seek(0)
-        rows = list(csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True))
-    table = _under_header(pd.DataFrame(rows, dtype=object).fillna(""), expected)
-    for name in table:
-        if (escaped := table[name].str.startswith("'")).any():
-            table.loc[escaped, name] = table.loc[escaped, name].map(_unescaped)
+        rows = list(csv.reader(file, delimiter=separator, skipinitialspace=spaced, strict=True))
+    cells = pd.DataFrame(dict(enumerate(zip_longest(*rows, fillvalue=""))), dtype=object)
+    for name in cells:
+        if cells[name].str.startswith("'").any():
+            cells[name] = cells[name].map(_unescaped).astype(object)
+    table = _under_header(cells, expected)
     table.attrs["separator"] = separator
     return table
 
@@ -147,9 +150,7 @@ def _under_header(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFram
                 "column, and put quotes round text or numbers that hold the separator."
             )
     header = header[body.columns]
-    names = [
-        _unescaped(str(text).strip()) or f"column {place + 1}" for place, text in header.items()
-    ]  # type: ignore[operator]
+    names = [str(text).strip() or f"column {place + 1}" for place, text in header.items()]  # type: ignore[operator]
     return body[body.ne(header).any(axis=1)].set_axis(names, axis=1)  # files may have been joined
 
 
@@ -157,10 +158,11 @@ def _write_text(path: Path, table: pd.DataFrame, separator: str | None = None) -
     separator = separator or table.attrs.get("separator", ",")
     decimal = table.attrs.get("decimal", ".")
     table = table.rename(columns=_escaped)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
+    texts = table.select_dtypes(exclude=["number", "bool"]).columns
+    for name in texts:
         table[name] = table[name].astype(object).map(_escaped).astype(object)
     # Excel takes a file for UTF-8 only if it begins with a byte order mark.
-    plain = all(str(cell).isascii() for name in table.select_dtypes(object) for cell in table[name])
+    plain = all(str(cell).isascii() for name in texts for cell in table[name])
     encoding = "utf-8" if plain and "".join(map(str, table)).isascii() else "utf-8-sig"
     table.to_csv(path, index=False, sep=separator, decimal=decimal, encoding=encoding)
 
@@ -187,7 +189,7 @@ def _write_lines(path: Path, table: pd.DataFrame) -> None:
 
 def _write_parquet(path: Path, table: pd.DataFrame) -> None:
     table = table.copy()
-    for name in table.select_dtypes(object):  # a Parquet column has one type
+    for name in table.columns[table.dtypes == "object"]:  # a Parquet column has one type
         if table[name].dropna().map(type).nunique() > 1:
             table[name] = table[name].astype("string")
     table.to_parquet(path, index=False)

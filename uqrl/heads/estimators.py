@@ -65,7 +65,7 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """Any name is taken, since which settings there are depends on the head; `fit` checks."""
         own = {name: params.pop(name) for name in self._get_param_names() if name in params}
-        vars(self).update(own, _settings=self._settings | params)
+        self.__dict__.update(own, _settings=self._settings | params)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -85,7 +85,7 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         targets = as_targets(
             rows.targets() if y is None and isinstance(rows, LoaderRows) else y, len(rows)
         )
-        vars(self).pop("head_", None)
+        self.__dict__.pop("head_", None)
         encoded = self._learn_targets(targets)
         training, aside = self._split(encoded, bool(method))
 
@@ -95,6 +95,7 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         )
         inputs = feeding.inputs_by_position(rows, training, self.encoder_, head.device)
         head.fit(Rows(inputs, self._scaled(encoded[training]).to(head.device)))
+        head.learned = {name: t.contiguous() for name, t in head.learned.items()}  # as when loaded
         self.head_, self.recalibrations_ = head, []
         self.seen_ = overlap.fingerprints(self._encoded_chunks(rows), encoded)[training]
         return self._calibrated(method, take(rows, aside), encoded[aside]) if method else self
@@ -110,7 +111,7 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = (
             len(encoder.columns) if isinstance(encoder, Encoder) else encoder.shape[0]
         )
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if isinstance(encoder, Encoder) and encoder.named:
             self.feature_names_in_ = np.array([c.name for c in encoder.columns], dtype=object)
         problem = self._problem(encoder.shape, len(getattr(self, "classes_", ())))

@@ -63,7 +63,7 @@ def inputs_by_position(
 def split(targets: Tensor, share: float, seed: int) -> tuple[Positions, Positions]:
     """Positions to keep and to set aside, at random. Every class keeps at least one row."""
     order = np.random.default_rng(seed).permutation(len(targets))
-    first = (
+    first: Any = (
         []
         if targets.is_floating_point()
         else np.unique(targets.numpy()[order], return_index=True)[1]

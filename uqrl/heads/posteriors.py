@@ -11,7 +11,7 @@ _LEAST_PRECISION, _MOST_PRECISION = 1e-8, 1e10
 
 @dataclass(frozen=True)
 class Posterior:
-    """A curvature's eigenvalues, `features x outputs`, and its eigenvectors in one or two factors."""
+    """A curvature's eigenvalues, `features x outputs`, and eigenvectors in one or two factors."""
 
     eigenvalues: Tensor
     rotations: tuple[Tensor, ...]

@@ -48,7 +48,7 @@ class QuantileSettings(EnsembleSettings):
 
 @dataclass(frozen=True)
 class DropoutSettings(NetworkSettings):
-    dropout: Dropout = 0.1
+    dropout: Annotated[float, About("chance that a hidden unit is dropped", 0.001, 0.95)] = 0.1
     draws: Draws = 32
 
 

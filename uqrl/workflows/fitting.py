@@ -79,6 +79,8 @@ def fit_table(
             f"{path} has {len(labelled)} such rows and {inputs.shape[1]} such columns."
         )
     task, reason = (task, "as asked") if task else _inferred(targets)
+    model: Any
+    encoded: Any
     if task == "classification":
         targets = _labels(targets)
         model = Classifier(head, **options, **settings)
@@ -135,8 +137,8 @@ def _scores(model: Any, inputs: pd.DataFrame, targets: "pd.Series[Any]") -> dict
     belief = model.belief(inputs)
     if isinstance(model, Classifier):
         scores = classification_metrics(targets, belief.probs, classes=model.classes_)
-        truth = np.arange(len(targets)), positions(targets, model.classes_)
-        return scores | {"coverage": float(model.set_of(belief, COVERAGE).numpy()[truth].mean())}
+        own = np.arange(len(targets)), positions(targets, model.classes_)
+        return scores | {"coverage": float(model.set_of(belief, COVERAGE).numpy()[own].mean())}
     (low, high), truth = model.interval_of(belief, COVERAGE).numpy().T, as_numbers(targets)
     return regression_metrics(truth, belief.mean, belief.total.sqrt()) | {
         "nll": -float(belief.log_prob(truth).mean()),

@@ -37,7 +37,7 @@ def predict_table(
         )
     used = [column for column in encoder.columns if column.used]
     raw = read_table(path, expected=[column.name for column in used])
-    own = encoder.aligned(raw, str(folder))
+    own: Any = encoder.aligned(raw, str(folder))
     numbers = [c.name for c in used if c.categories is None and not c.date]
     inputs = typed(
         own,
