@@ -115,7 +115,7 @@ def test_a_saved_model_predicts_the_same(case):
     X, model = data(case)[0], fitted(case)
     model.save("model")
     loaded = uqrl.load("model", device="cpu")
-    torch.testing.assert_close(parts(loaded.belief(X)), parts(model.belief(X)), rtol=1e-12, atol=0)
+    torch.testing.assert_close(parts(loaded.belief(X)), parts(model.belief(X)), rtol=0, atol=0)
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
 
 

@@ -163,8 +163,8 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         device = self.head_.device
         size = max(_NUMBERS_AT_ONCE[device.type] // self.head_.numbers_per_row(), 1)
         for chunk in self._encoded_chunks(rows, size):
-            with torch.no_grad():
-                belief = self.head_.belief(torch.from_numpy(chunk).to(device))
+            with torch.no_grad():  # on a copy, as rounding depends on how memory is aligned
+                belief = self.head_.belief(torch.tensor(chunk, device=device))
             yield self._unscaled(belief if device.type == "cpu" else joined([belief], len(chunk)))
 
     def _require_unseen(self, rows: Any, targets: Tensor) -> None:
