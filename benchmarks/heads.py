@@ -6,9 +6,9 @@ DIR holds uci/NAME.csv with uci/NAME.test-rows.txt, and banking77/train.csv and 
 import argparse
 import time
 import warnings
+from functools import cache
 from pathlib import Path
 
-import loky
 import numpy as np
 import pandas as pd
 import torch
@@ -21,7 +21,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.peers.plain_ensemble import plain_ensemble
-from benchmarks.timing import header, machine, row, verdict, watched
+from benchmarks.timing import header, in_parallel, machine, row, verdict, watched
+from uqrl.data.embedding import DEFAULT_ENCODERS, load_encoder
 from uqrl.heads import Classifier, Regressor
 
 # RMSE and log-likelihood: of Deep Ensembles as published, and the best of the published three.
@@ -52,29 +53,31 @@ def uci(data: Path) -> None:
     header(
         "set", "RMSE", "log-likelihood", "90% coverage", "a fit", "Deep Ensembles", "best published"
     )
-    with loky.ProcessPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        for name, published in PUBLISHED.items():
-            table = pd.read_csv(data / f"uci/{name}.csv").to_numpy()
-            splits = (data / f"uci/{name}.test-rows.txt").read_text().splitlines()
-            results = np.array(list(pool.map(one_split, [table] * len(splits), splits)))
-            (rmse, likelihood, coverage, seconds), errors = (
-                results.mean(0),
-                results.std(0, ddof=1) / len(splits) ** 0.5,
-            )
-            rivals = (
-                verdict(f"{r:.2f} / {ll:.2f}", round(rmse, 2) < r and round(likelihood, 2) > ll)
-                for r, ll in published
-            )
-            ours = f"{rmse:.3g} ± {errors[0]:.1g}", f"{likelihood:.2f} ± {errors[1]:.2f}"
-            row(name, *ours, f"{coverage:.1%}", f"{seconds:.1f} s", *rivals)
+    for name, published in PUBLISHED.items():
+        table = pd.read_csv(data / f"uci/{name}.csv").to_numpy()
+        splits = (data / f"uci/{name}.test-rows.txt").read_text().splitlines()
+        results = np.array(in_parallel(one_split, [(table, rows) for rows in splits]))
+        (rmse, likelihood, coverage, seconds), errors = (
+            results.mean(0),
+            results.std(0, ddof=1) / len(splits) ** 0.5,
+        )
+        rivals = (
+            verdict(f"{r:.2f} / {ll:.2f}", round(rmse, 2) < r and round(likelihood, 2) > ll)
+            for r, ll in published
+        )
+        ours = f"{rmse:.3g} ± {errors[0]:.1g}", f"{likelihood:.2f} ± {errors[1]:.2f}"
+        row(name, *ours, f"{coverage:.1%}", f"{seconds:.1f} s", *rivals)
 
 
+@cache
 def banking77(data: Path) -> tuple:
-    from sentence_transformers import SentenceTransformer
-
-    encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+    """Train and test features, then labels. The features are kept in runs/, for the next time."""
     train, test = (pd.read_csv(data / f"banking77/{part}.csv") for part in ("train", "test"))
-    features = (encoder.encode(table["text"].tolist()) for table in (train, test))
+    if not (kept := Path("runs/banking77-features.npy")).exists():
+        embed = load_encoder("text", DEFAULT_ENCODERS["text"], torch.device("cpu"))
+        kept.parent.mkdir(exist_ok=True)
+        np.save(kept, embed([*train["text"], *test["text"]]))
+    features = np.split(np.load(kept), [len(train)])
     return *features, train["category"].to_numpy(str), test["category"].to_numpy(str)
 
 

@@ -1,37 +1,17 @@
 """Studies, reports and the VecEnv against their targets: python -m benchmarks.studies [PART...]"""
 
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import gymnasium
 import numpy as np
-import psutil
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import uqrl
-from benchmarks.timing import header, machine, row, verdict
+from benchmarks.timing import command, header, machine, row, verdict
 from uqrl.agents import WorldVecEnv
-
-UQRL = Path(sys.executable).with_name("uqrl")
-
-
-def command(*words: object) -> tuple[float, float]:
-    """Seconds, and the most GiB that the command and its children held at once."""
-    began, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [UQRL, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_info().rss for each in family))
-        time.sleep(0.1)
-    assert process.returncode == 0, words
-    return time.perf_counter() - began, peak / 2**30
 
 
 def safety(folder: Path) -> None:

@@ -9,13 +9,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import cpuinfo
+import loky
 import psutil
+
+UQRL = Path(sys.executable).with_name("uqrl")
 
 
 @dataclass
@@ -37,6 +41,27 @@ def run_together(*commands: list[object], pin: bool = False) -> Timing:
         outputs.append(json.loads(process.stdout.read()))
         peak += os.wait4(process.pid, 0)[2].ru_maxrss
     return Timing(time.perf_counter() - began, peak / 2**20, outputs)
+
+
+def command(*words: object) -> tuple[float, float]:
+    """Seconds, and the most GiB that the command and its children held at once."""
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen(
+        [UQRL, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.1)
+    assert process.returncode == 0, words
+    return time.perf_counter() - began, peak / 2**30
+
+
+def in_parallel(function: Callable, jobs: list[tuple]) -> list:
+    """Each job's result, from a one-thread process per core."""
+    pool = loky.get_reusable_executor(env={"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"})
+    return list(pool.map(function, *zip(*jobs, strict=True)))
 
 
 @contextmanager

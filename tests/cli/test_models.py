@@ -66,6 +66,25 @@ def test_predict_leaves_the_users_columns_as_they_were(table):
         call("predict model new.csv")
 
 
+def test_a_column_that_the_model_ignores_settles_the_decimal_mark(table):
+    table.assign(dose=table["dose"] * 1000).to_csv("t.csv", index=False)
+    call("fit t.csv --target level --head linear --out model")
+    Path("new.csv").write_text("dose;kind;level\n1.500;b;0,5\n900.000;b;1\n")
+    done = call("predict model new.csv --json")
+    assert pd.read_csv(done["out"], sep=";", decimal=",")["uqrl_prediction"][0] == pytest.approx(
+        6.5, abs=0.3
+    )
+    assert done["warnings"] == [
+        "Column 'dose' has a value far outside those of training, in row 3."
+    ]
+
+
+def test_a_row_of_totals_is_refused(table):
+    Path("t.csv").write_text(table.to_csv(index=False) + "Total,1350,,2100\n")
+    with pytest.raises(uqrl.UqrlError, match=r"Row 302 of t\.csv is a summary"):
+        call("fit t.csv --target level")
+
+
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".jsonl"])
 def test_labels_survive_and_their_spellings_are_one_class(table, suffix):
     from uqrl.data.tables import read_table, write_table

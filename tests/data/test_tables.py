@@ -44,6 +44,10 @@ def test_another_column_settles_what_a_mark_means():
     assert read("a;b\n1,234;0.5\n7;2\n").to_dict("list")["a"] == [1234, 7]
 
 
+def test_units_are_dropped_and_a_per_cent_is_a_hundredth():
+    assert read("a,b\n5 kg,50%\n6.5 kg,2%\n").to_dict("list") == {"a": [5, 6.5], "b": [0.5, 0.02]}
+
+
 def test_blanks_markers_and_dates():
     table = read("x,when,kind\n1,2020-01-31,\nn/a,,None\n,2020-02-01 12:00,a\n")
     np.testing.assert_array_equal(table["x"], [1, np.nan, np.nan])
@@ -54,7 +58,8 @@ def test_blanks_markers_and_dates():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a;b\n1,234;x\n7;y\n", "'1,234' in row 2, which could have a decimal comma"),
+        ("a;b\n1,234;x\n7;y\n", "'1,234' in row 2, which is ambiguous"),
+        ("a;b\n1.234;x\n7;y\n", "'1.234' in row 2, which is ambiguous"),
         ("a,b\n" + "".join(f"{n},x\n" for n in range(20)) + "\n1O,x\n", "'1O' in row 23"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Row 3 has more cells than the header"),
         ("a,b\n1,5,2\n3,5,4\n", "Row 2 has more cells than the header"),

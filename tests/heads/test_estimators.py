@@ -73,6 +73,25 @@ def test_labels_of_any_type_come_back_as_they_were(labels):
     assert model.belief(X).log_prob(y).min() > np.log(0.5)
 
 
+def test_numbers_truths_and_dates_that_come_as_text_are_read():
+    frame, y = people()
+    frame["member"] = frame.index % 2 == 0
+    texts = frame.astype(str).assign(age=frame["age"].astype(object).fillna("?"))
+    for fitted, asked in [(texts, frame), (frame, texts)]:
+        np.testing.assert_allclose(Regressor("linear").fit(fitted, y).predict(asked), y, atol=1e-3)
+    with pytest.raises(
+        uqrl.UqrlError, match=r"'joined' has .*43831.* in row 0, which is not a date"
+    ):
+        Regressor("linear").fit(frame, y).predict(frame.assign(joined=43831))
+
+
+def test_a_gap_that_training_never_saw_widens_the_belief():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    model = Regressor("linear").fit(X, 3 * X[:, 0] + X[:, 1])
+    mean, sd = model.predict([[np.nan, 1], [0, 1]], return_std=True)
+    np.testing.assert_allclose(np.r_[mean, sd], [1, 1, 3, 0], atol=0.3)
+
+
 def test_settings_work_in_a_search_over_a_pipeline():
     pipeline = make_pipeline(StandardScaler(), Classifier("linear", draws=8))
     search = GridSearchCV(pipeline, {"classifier__degree": [1, 3]}, cv=2).fit(
@@ -117,7 +136,7 @@ def test_settings_work_in_a_search_over_a_pipeline():
         ),
         (
             lambda X, y: Regressor("linear").fit(X, y).predict(X.assign(age="old")),
-            "'age' needs numbers",
+            "'age' has 'old' in row 0",
         ),
         (lambda X, y: Regressor("linear").fit(X, y).belief(X).log_prob(y[:5]), "200 rows, but 5"),
         (lambda X, y: Regressor(calibration="conformal").fit(X[:30], y[:30]), "would have 6"),
@@ -149,6 +168,8 @@ def test_a_convolutional_network_learns_digits_and_is_saved_without_its_code(hea
         uqrl.load("model")
     with pytest.raises(uqrl.UqrlError, match="layers differ"):
         uqrl.load("model", network=lambda: convolutional(outputs=9))
+    with pytest.raises(uqrl.UqrlError, match="layers differ"):
+        uqrl.load("model", network=lambda: convolutional().append(nn.Tanh()))
     loaded = uqrl.load("model", network=convolutional, device=device)
     assert torch.equal(loaded.belief(IMAGES[1200:]).draws, belief.draws)
     assert torch.equal(state, torch.get_rng_state())

@@ -89,7 +89,7 @@ def test_rows_that_were_trained_on_are_refused_even_after_loading():
     X, y = line(0, 300)
     Regressor("linear").fit(X[:200], y[:200]).save("model")
     with pytest.raises(uqrl.UqrlError, match="50 of these 150 rows were in training"):
-        uqrl.load("model").calibrate(X[150:], y[150:])
+        uqrl.load("model").calibrate(X[150:].astype(np.float32), y[150:])
     with pytest.raises(uqrl.UqrlError, match="at least 10 rows, not 5"):
         uqrl.load("model").calibrate(X[-5:], y[-5:])
     model = uqrl.load("model").calibrate(X[200:], y[200:], "conformal")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import uqrl
-from uqrl.cli import listing, models, runs, solving, studies
+from uqrl.cli import labeling, listing, models, runs, solving, studies
 
 app = typer.Typer(
     help="Reinforcement learning and prediction, driven by uncertainty.",
@@ -30,6 +30,7 @@ for command in (
     models.predict,
 ):
     app.command()(command)
+app.add_typer(labeling.app, name="label")
 app.command("list")(listing.list_)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from uqrl.acquisition.table import STRATEGIES
 from uqrl.agents.table import AGENTS
 from uqrl.cli.options import Json
 from uqrl.cli.printing import print_json, print_table
@@ -25,7 +26,7 @@ def list_(
     ] = None,
     json: Json = False,
 ) -> None:
-    """List the agents, heads, environments, studies and risks, or the settings of one."""
+    """List the agents, heads, environments, strategies, studies and risks, or the settings of one."""
     tables = _everything() if name is None else _about(name.lower())
     if json:
         print_json(tables)
@@ -49,6 +50,10 @@ def _everything() -> Tables:
         "heads": [
             {"name": name, "summary": row.summary, "can": row.abilities}
             for name, row in HEADS.items()
+        ],
+        "strategies": [
+            {"name": name, "summary": row.summary, "needs": row.needs}
+            for name, row in STRATEGIES.items()
         ],
         "studies": [
             {"name": name, "summary": tomllib.loads(path.read_text(encoding="utf-8"))["title"]}

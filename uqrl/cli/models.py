@@ -74,6 +74,7 @@ def fit(
     for role, names in done.columns.items():
         more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
         if names:
+            role += " (as asked, or as identifiers or constants)" * (role == "ignored")
             print(f"{role.capitalize()}: {', '.join(map(str, names[:_MOST_NAMES]))}{more}")
     print()
     rows = [[_LABELS.get(name, name), score] for name, score in done.scores.items()]

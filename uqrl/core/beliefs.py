@@ -3,7 +3,7 @@
 Disagreement between draws is epistemic uncertainty, and spread inside a draw is aleatoric.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from uqrl.core.distributions import Atoms, GaussianMixture
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import UqrlError, listed
 from uqrl.core.risk import Risk
 from uqrl.core.settings import number
 
@@ -70,6 +70,14 @@ class Belief:
         """The central interval that holds that share of the mixture over draws."""
         pooled, tail = self.pooled, (1 - number("coverage", coverage, 1e-9, 1 - 1e-9)) / 2
         return pooled.quantile(tail), pooled.quantile(1 - tail)
+
+    def of_rows(self, rows: Tensor, device: torch.device) -> Self:
+        """The belief about some rows, which are the second axis, as doubles on `device`."""
+        whole = (
+            part.expand(-1, self.draws.values.shape[1], -1) for part in self._tensors().values()
+        )
+        parts = (part[:, rows].to(device, torch.float64) for part in whole)
+        return self._with(dict(zip(self._tensors(), parts, strict=True)))
 
     def rescaled(self, factor: float | Tensor, shift: float | Tensor = 0.0) -> Self:
         """The belief about `factor` times the outcome, plus `shift`."""
@@ -166,6 +174,15 @@ def joined(chunks: Iterable[Joined], rows: int) -> Joined:
     return chunk._with(whole)  # type: ignore[return-value]
 
 
+def interleaved(beliefs: Sequence[Joined]) -> Joined:
+    """A belief that takes its draws from each of `beliefs` in turn."""
+    mixed = {name: part.clone() for name, part in beliefs[0]._tensors().items()}
+    for turn, belief in enumerate(beliefs):
+        for name, part in belief._tensors().items():
+            mixed[name][turn :: len(beliefs)] = part[turn :: len(beliefs)]
+    return beliefs[0]._with(mixed)  # type: ignore[return-value]
+
+
 def positions(labels: Any, classes: NDArray[Any]) -> NDArray[np.int64]:
     """Where each label is among `classes`."""
     places = {label: index for index, label in enumerate(classes.tolist())}
@@ -174,7 +191,9 @@ def positions(labels: Any, classes: NDArray[Any]) -> NDArray[np.int64]:
     try:
         return np.array([places[label] for label in own.ravel().tolist()], np.int64)
     except KeyError as error:
-        raise UqrlError(f"The label {error} is not one of the model's classes.") from None
+        raise UqrlError(
+            f"The label {error} is not among the classes, which are {listed('label', classes.tolist())}."
+        ) from None
 
 
 def _one_per_row(values: Any, like: Tensor) -> Tensor:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_LISTED = 8
+
 
 class UqrlError(ValueError):
     """Bad input. The message names the cause, and the command line prints nothing else."""
@@ -14,3 +16,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UqrlError:
     nearest = get_close_matches(str(name).lower(), names, n=1)
     suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return UqrlError(f"Unknown {kind} {name!r}.{suggestion} Choose from: {', '.join(names)}.")
+
+
+def listed(noun: str, things: Iterable[object]) -> str:
+    """Such as "rows 3, 8 and 12 more"."""
+    names = [str(thing) for thing in things]
+    more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
+    return f"{noun}{'s' * (len(names) > 1)} {', '.join(names[:_MOST_LISTED])}{more}"

@@ -38,6 +38,16 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
+def require_empty(folder: Path) -> None:
+    if folder.is_file() or any(folder.glob("*")):
+        raise UqrlError(f"{folder} is not empty. Give a new or empty folder.")
+
+
+def require_new(file: Path) -> None:
+    if file.exists():
+        raise UqrlError(f"{file} already exists, and may hold someone's work. Choose another name.")
+
+
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a draft to fill, which becomes the folder `path` once it is whole."""

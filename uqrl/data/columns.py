@@ -11,6 +11,8 @@ from uqrl.core.errors import UqrlError
 
 _MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a")
 _DECORATION = re.compile(r"[\s'’%$€£¥]")  # noqa: RUF001
+_UNIT = re.compile(r"(?<=\d) ([a-zµ°][\w/]{0,4})$")  # as in 12 kg
+_TRUTHS = {"false": "0", "true": "1"}
 _MOSTLY = 0.8  # a column with this share of numbers is meant to hold only numbers
 
 
@@ -34,41 +36,39 @@ def typed(
         numbers: columns that must hold numbers.
         texts: columns that stay as they are.
     """
-    columns = {name: _Column(table[name]) for name in table if _is_text(table[name])}
-    numeric = {
-        name: column
-        for name, column in columns.items()
-        if name in numbers or (name not in texts and column.is_numeric())
-    }
-    marks = {column.mark for column in numeric.values()} - {None}
+    columns = {name: TextColumn(table[name]) for name in table if is_text(table[name])}
+    marks = {column.mark for column in columns.values() if column.is_numeric()} - {None}
     shared = marks.pop() if len(marks) == 1 else None
+    continental = table.attrs.get("separator") == ";"
     result = table.copy()
     for name, column in columns.items():
-        if name in numeric:
-            result[name] = column.numbers(shared)
+        if name in numbers or (name not in texts and column.is_numeric()):
+            result[name] = column.numbers(shared, doubt_points=continental)
         else:
-            result[name] = column.texts(dates=name not in texts)
+            result[name] = (
+                column.dates() if name not in texts and column.is_dates() else column.texts()
+            )
     result.attrs["decimal"] = shared or "."
     return result
 
 
-def _is_text(column: "pd.Series[Any]") -> bool:
+def is_text(column: "pd.Series[Any]") -> bool:
     return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
 
 
-class _Column:
+class TextColumn:
     """A column's distinct cells, each of which is looked at once."""
 
     def __init__(self, cells: "pd.Series[Any]") -> None:
         self._cells = cells
         self._codes, distinct = pd.factorize(cells.astype(object).where(cells.notna(), "").map(str))
         self._text = pd.Series(distinct, dtype="string").str.strip()
-        self._bare = (
-            self._text.str.lower()
-            .str.replace(_DECORATION, "", regex=True)
-            .str.replace("\N{MINUS SIGN}", "-")
-        )
-        self._missing = self._text.str.lower().isin(_MISSING).to_numpy(bool)
+        lower = self._text.str.lower().str.replace("\N{MINUS SIGN}", "-")
+        self._missing = lower.isin(_MISSING).to_numpy(bool)
+        units = lower[~self._missing].str.extract(_UNIT)[0]
+        if len(units) > 1 and units.notna().all() and units.nunique() == 1:
+            lower = lower.str.replace(_UNIT, "", regex=True)
+        self._bare = lower.str.replace(_DECORATION, "", regex=True)
         self._reads = {m: self._bare.str.fullmatch(p).to_numpy(bool) for m, p in _NUMBER.items()}
         # A sheet or a JSON file may hold real numbers, whose point is never a group mark.
         self._real = bool(
@@ -87,36 +87,42 @@ class _Column:
             reads[known].mean() == 1 or (known.sum() > 10 and reads[known].mean() > _MOSTLY)
         )
 
-    def numbers(self, shared_mark: str | None) -> Any:
+    def is_dates(self) -> bool:
+        known = self._text[~self._missing]
+        return bool(len(known) and known.str.fullmatch(_DATE).all())
+
+    def is_truths(self) -> bool:
+        return set(self._bare[~self._missing]) == set(_TRUTHS)
+
+    def numbers(self, shared_mark: str | None = None, *, doubt_points: bool = False) -> Any:
+        """A per cent is a hundredth, as in a spreadsheet. True and false are 1 and 0."""
         mark = self.mark or shared_mark
-        if (
-            mark is None
-            and (doubtful := self._bare.str.contains(",").to_numpy(bool) & self._reads[","]).any()
-        ):
+        marked = self._bare.str.contains("[.,]" if doubt_points else ",").to_numpy(bool)
+        if mark is None and (doubtful := marked & self._reads[","]).any():
             raise self._error(
                 doubtful,
-                "which could have a decimal comma or a thousands comma. Write it without one",
+                "which is ambiguous. Save it with no thousands mark, or with four decimals",
             )
-        mark = mark or "."
-        if (stray := ~self._reads[mark] & ~self._missing).any():
-            raise self._error(
-                stray, "which is not a number like the others. Correct it or leave it empty"
-            )
+        mark, truths = mark or ".", self._bare.isin(_TRUTHS).to_numpy(bool)
+        if (stray := ~(self._reads[mark] | self._missing | truths)).any():
+            raise self._error(stray, "which is not a number. Correct it or leave it empty")
         bare = self._bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
-        return np.array(bare.mask(self._missing, "nan").tolist(), dtype=float)[self._codes]
+        values = np.array(bare.replace(_TRUTHS).mask(self._missing, "nan").tolist(), dtype=float)
+        return (values / np.where(self._text.str.contains("%"), 100, 1))[self._codes]
 
-    def texts(self, *, dates: bool) -> Any:
-        known = self._text[~self._missing]
-        if dates and len(known) and known.str.fullmatch(_DATE).all():
-            moments = pd.to_datetime(
-                self._text.mask(self._missing), format="ISO8601", utc=True, errors="coerce"
-            )
-            if (stray := moments.isna().to_numpy() & ~self._missing).any():
-                raise self._error(stray, "which is not a date")
-            return moments.dt.tz_localize(None).to_numpy()[self._codes]
+    def dates(self) -> Any:
+        proper = self._text.str.fullmatch(_DATE)
+        moments = pd.to_datetime(
+            self._text.where(proper), format="ISO8601", utc=True, errors="coerce"
+        )
+        if (stray := moments.isna().to_numpy() & ~self._missing).any():
+            raise self._error(stray, "which is not a date of the form 2020-01-31")
+        return moments.dt.tz_localize(None).to_numpy()[self._codes]
+
+    def texts(self) -> Any:
         return self._cells.astype(object).mask((self._text == "").to_numpy(bool)[self._codes], None)
 
     def _error(self, distinct: Any, problem: str) -> UqrlError:
         place = int(distinct[self._codes].argmax())
         cell, row = self._cells.iloc[place], self._cells.index[place]
-        return UqrlError(f"Column {self._cells.name!r} has {cell!r} in row {row}, {problem}.")
+        return UqrlError(f"Column {self._cells.name!r} has {str(cell)!r} in row {row}, {problem}.")

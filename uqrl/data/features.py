@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from pandas.api import types
 from sklearn.utils import check_array
 
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import UqrlError, listed
+from uqrl.data.columns import TextColumn, is_text
 from uqrl.data.tables import find_column, folded
 
 Inputs = pd.DataFrame | NDArray[Any]
@@ -19,6 +21,16 @@ Floats = NDArray[np.float64]
 
 _MOST_CATEGORIES = 256
 _FEW_CATEGORIES = 20  # up to which a category seen only once is kept
+_TEXT_KINDS = (
+    "categorical",
+    "string",
+    "mixed",
+    "mixed-integer",
+    "bytes",
+    "time",
+    "period",
+    "interval",
+)
 _LARGEST = 1e150  # whose square still fits
 
 
@@ -57,6 +69,8 @@ class Column:
     missing: bool = False
     categories: list[str] | None = None
     date: bool = False
+    low: float = 0.0
+    high: float = 0.0
 
     @property
     def used(self) -> bool:
@@ -109,23 +123,26 @@ class Encoder:
         """Where `aligned` rows hold what training never saw, so that `encode` had to guess."""
         said = []
         for column in self.columns:
-            cells = inputs[column.name]
+            cells, odd = inputs[column.name], {}
             if column.categories:
-                odd, what = (
-                    ~pd.Index(_keys(cells)).isin(column.categories),
-                    "a rare or unseen category",
-                )
-            else:
-                odd, what = cells.isna().to_numpy() & (column.used > column.missing), "no value"
-            if odd.any():
-                said.append(
-                    f"Column {column.name!r} has {what} in {odd.sum():,} of the rows, the first "
-                    f"being row {cells.index[odd.argmax()]}."
-                )
+                odd["a rare or unseen category"] = ~pd.Index(_keys(cells)).isin(column.categories)
+            elif column.factor:
+                numbers, span = _numbers(cells, column), column.high - column.low
+                odd["no value"] = np.isnan(numbers) & (not column.missing)
+                far = (numbers < column.low - span) | (numbers > column.high + span)
+                odd["a value far outside those of training"] = far
+            said += [
+                f"Column {column.name!r} has {what}, in {listed('row', cells.index[rows])}."
+                for what, rows in odd.items()
+                if rows.any()
+            ]
         return said
 
-    def encode(self, inputs: Inputs, first_row: int = 0) -> Floats:
-        """Rows that are `aligned`. An array's are numbered from `first_row` in messages."""
+    def encode(self, inputs: Inputs, first_row: int = 0, *, keep_gaps: bool = False) -> Floats:
+        """Rows that are `aligned`. An array's are numbered from `first_row` in messages.
+
+        With `keep_gaps`, a gap in a column that had none in training stays NaN.
+        """
         numeric = [i for i, column in enumerate(self.columns) if column.categories is None]
         frame = inputs
         if not isinstance(frame, pd.DataFrame):
@@ -133,13 +150,13 @@ class Encoder:
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "biuf":
             numbers = inputs[:, numeric].astype(float)
         else:
-            parts = [_numbers(frame.iloc[:, i], self.columns[i].name) for i in numeric]
+            parts = [_numbers(frame.iloc[:, i], self.columns[i]) for i in numeric]
             numbers = np.column_stack([np.empty((len(frame), 0)), *parts])
         own = [self.columns[i] for i in numeric]
         _require_finite(numbers, frame.index, [column.name for column in own])
         gaps = np.isnan(numbers)
         numbers = (numbers - [c.centre for c in own]) * [c.factor for c in own]
-        numbers[gaps] = 0
+        numbers[gaps & np.array([not keep_gaps or c.missing or not c.used for c in own], bool)] = 0
         blocks = [numbers, gaps[:, [i for i, column in enumerate(own) if column.missing]]]
         for index, column in enumerate(self.columns):
             if column.categories:
@@ -176,7 +193,9 @@ class Scaler:
             )
         return inputs
 
-    def encode(self, inputs: Inputs, first_row: int = 0) -> NDArray[Any]:
+    def encode(
+        self, inputs: Inputs, first_row: int = 0, *, keep_gaps: bool = False
+    ) -> NDArray[Any]:
         if self.indices:
             return np.array(inputs, np.int64)
         numbers = np.array(inputs, np.float32)
@@ -187,48 +206,37 @@ class Scaler:
 
 def _learned(cells: "pd.Series[Any]", name: Any) -> Column:
     kind = types.infer_dtype(cells, skipna=True)
-    if kind in (
-        "categorical",
-        "string",
-        "mixed",
-        "mixed-integer",
-        "bytes",
-        "time",
-        "period",
-        "interval",
-    ):
-        counts = Counter(_keys(cells))
-        least = 1 if len(counts) <= _FEW_CATEGORIES else 2
-        common = [key for key, count in counts.most_common(_MOST_CATEGORIES) if count >= least]
-        return Column(name, categories=sorted(common) if len(counts) > 1 else [])
-    numbers = _numbers(cells, name)
+    date = kind.startswith("date")
+    if kind in _TEXT_KINDS:
+        plain = is_text(cells) and all(isinstance(cell, str | Real) for cell in cells.dropna())
+        text = TextColumn(cells) if plain else None
+        if not (text and ((date := text.is_dates()) or text.is_numeric() or text.is_truths())):
+            counts = Counter(_keys(cells))
+            least = 1 if len(counts) <= _FEW_CATEGORIES else 2
+            common = [key for key, count in counts.most_common(_MOST_CATEGORIES) if count >= least]
+            return Column(name, categories=sorted(common) if len(counts) > 1 else [])
+    numbers = _numbers(cells, Column(name, date=date))
     _require_finite(numbers[:, None], cells.index, [name])
-    known, date = numbers[~np.isnan(numbers)], kind.startswith("date")
-    if not len(known):
+    if not len(known := numbers[~np.isnan(numbers)]):
         return Column(name)
-    low, high, missing = known.min(), known.max(), len(known) < len(numbers)
+    low, high, missing = float(known.min()), float(known.max()), len(known) < len(numbers)
     # By its sd, a flag that is seldom set would be huge when it is.
     spread = (high - low) / 2 if np.isin(known, (low, high)).all() else known.std()
-    varies = high - low > 1e-14 * abs(high)
-    return Column(
-        name, float(known.mean()), float(1 / spread) if varies else 0.0, missing, date=date
-    )
+    factor = float(1 / spread) if high - low > 1e-14 * abs(high) else 0.0
+    return Column(name, float(known.mean()), factor, missing, date=date, low=low, high=high)
 
 
-def _numbers(cells: "pd.Series[Any]", name: Any) -> Floats:
-    kind = types.infer_dtype(cells, skipna=True)
-    if kind.startswith("date"):
-        cells = pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")
-    if kind.startswith(("date", "timedelta")):
-        cells = pd.to_timedelta(cells).dt.total_seconds()
+def _numbers(cells: "pd.Series[Any]", column: Column) -> Floats:
+    kind, cells = types.infer_dtype(cells, skipna=True), cells.rename(column.name)
     if kind == "complex":
-        raise UqrlError(f"Complex data not supported, in column {name!r}.")
+        raise UqrlError(f"Complex data not supported, in column {column.name!r}.")
+    if column.date:
+        moments = cells if kind.startswith("date") else pd.Series(TextColumn(cells).dates())
+        cells = pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")
+    if column.date or kind.startswith("timedelta"):
+        cells = pd.to_timedelta(cells).dt.total_seconds()
     if not types.is_numeric_dtype(cells):
-        numbers = pd.to_numeric(cells.astype(object), errors="coerce")
-        if (stray := (numbers.isna() & cells.notna()).to_numpy()).any():
-            row, cell = next(iter(cells[stray].items()))
-            raise UqrlError(f"Column {name!r} needs numbers, but has {cell!r} in row {row}.")
-        cells = numbers
+        return TextColumn(cells).numbers()
     return cells.to_numpy(float, na_value=np.nan)
 
 

@@ -24,6 +24,7 @@ MAX_BYTES = 4 * 2**30
 _SEPARATORS = "\t;|,"
 _TOP_ROWS = 200  # in which the separator and the header are looked for
 _FORMULA = re.compile(r"(?![-+][\d.,\s]*(?:[eE][-+]?\d+)?%?$)'*[-=+@\t\r]")
+_NAMES_AN_ID = re.compile(r"(?i:(^|[\s_.-])(id|index|row)$|^(column|unnamed:) \d+$)|[a-z]I[dD]$")
 _XLSX_ROWS = 2**20 - 1
 
 
@@ -71,6 +72,11 @@ def find_column(columns: Iterable[Any], name: Any) -> Any:
     if name not in columns and len(alike) != 1:
         raise unknown("column", name, map(str, columns))
     return name if name in columns else alike[0]
+
+
+def is_identifier(column: "pd.Series[Any]") -> bool:
+    """As an input, a row number would let a model learn the order of a sorted table."""
+    return bool(_NAMES_AN_ID.search(str(column.name))) and column.astype(str).is_unique
 
 
 def folded(text: Any) -> str:

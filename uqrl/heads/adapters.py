@@ -71,8 +71,11 @@ def adapter_for(model: Any, draws: int, seed: int) -> Adapter:
         return _BoTorch(model)
     if isinstance(model, nn.Module):
         return _Module(model, draws, seed)
-    last = model[-1] if isinstance(model, Pipeline) else model
-    return _Forest(model) if isinstance(last, _FORESTS) else _Estimator(model)
+    return _Forest(model) if is_forest(model) else _Estimator(model)
+
+
+def is_forest(model: Any) -> bool:
+    return isinstance(model[-1] if isinstance(model, Pipeline) else model, _FORESTS)
 
 
 class _Several(Adapter):

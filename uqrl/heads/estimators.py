@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from uqrl.core.beliefs import Belief, joined
+from uqrl.core.beliefs import Belief, interleaved, joined
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
@@ -26,6 +26,7 @@ from uqrl.heads.table import CLASSIFY, DEFAULT_HEAD, HEADS, REGRESS, TAKE_A_NETW
 
 _NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
 _CALIBRATION_SHARE = 0.2
+_GUESSES = 4
 
 
 class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
@@ -164,8 +165,15 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         size = max(_NUMBERS_AT_ONCE[device.type] // self.head_.numbers_per_row(), 1)
         for chunk in self._encoded_chunks(rows, size):
             with torch.no_grad():  # on a copy, as rounding depends on how memory is aligned
-                belief = self.head_.belief(torch.tensor(chunk, device=device))
+                belief = self._over_gaps(torch.tensor(chunk, device=device))
             yield self._unscaled(belief if device.type == "cpu" else joined([belief], len(chunk)))
+
+    def _over_gaps(self, inputs: Tensor) -> Any:
+        """Where training had no gaps, the draws each take a missing value to be something else."""
+        if not (gaps := inputs.isnan()).any():
+            return self.head_.belief(inputs)
+        signs = self.head_.normals("gaps", _GUESSES, inputs.shape[1]).sign()
+        return interleaved([self.head_.belief(torch.where(gaps, guess, inputs)) for guess in signs])
 
     def _require_unseen(self, rows: Any, targets: Tensor) -> None:
         overlap.require_unseen(
@@ -196,6 +204,13 @@ class Regressor(RegressorMixin, NumberPredictor, Estimator):  # type: ignore[mis
         # A constant target is predicted as it is, with next to no uncertainty.
         self.units_ = (centre, max(float(numbers.std()), 1e-12 * abs(centre), 1e-100))
         return torch.tensor(numbers)
+
+    def relevant_features(self, X: Any) -> Tensor | None:
+        """The rows in units of the head's length scales, if it has any: what matters lies apart."""
+        if (scales := self.head_.learned.get("process.length_scales")) is None:
+            return None
+        encoded = np.concatenate([*self._encoded_chunks(self._rows(X))])
+        return torch.from_numpy(encoded).nan_to_num() / scales.cpu()
 
     def _scaled(self, targets: Tensor) -> Tensor:
         return (targets - self.units_[0]) / self.units_[1]

@@ -44,7 +44,7 @@ def encoded_chunks(rows: Any, encoder: Encoder | Scaler, size: int | None = None
     # A frame is slow to encode however few its rows, so it is encoded in larger parts.
     part = size * max(_NUMBERS_AT_ONCE // (size * math.prod(encoder.shape)), 1)
     for first in range(0, len(rows), part):
-        encoded = encoder.encode(take(rows, slice(first, first + part)), first)
+        encoded = encoder.encode(take(rows, slice(first, first + part)), first, keep_gaps=True)
         yield from (encoded[start : start + size] for start in range(0, len(encoded), size))
 
 

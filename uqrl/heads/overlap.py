@@ -13,15 +13,17 @@ from uqrl.core.errors import UqrlError
 
 
 def fingerprints(chunks: Iterable[NDArray[Any]], targets: Tensor) -> Tensor:
-    """A number for each encoded row with its target, from which neither can be read back."""
+    """A number for each encoded row with its target, from which neither can be read back.
+
+    Both are rounded, so that singles and doubles of one row agree.
+    """
     checks = [
         (adler32(row) << 32 | crc32(row))
         for chunk in chunks
-        for row in np.ascontiguousarray(chunk).reshape(len(chunk), -1)
+        for row in np.ascontiguousarray(chunk.round(3) + 0, np.float32).reshape(len(chunk), -1)
     ]
-    return torch.from_numpy(np.array(checks, np.uint64).view(np.int64)) + targets.double().view(
-        torch.int64
-    )
+    rows = torch.from_numpy(np.array(checks, np.uint64).view(np.int64))
+    return rows + targets.float().view(torch.int32)
 
 
 def require_unseen(seen: Tensor, new: Tensor) -> None:

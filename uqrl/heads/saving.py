@@ -15,6 +15,7 @@ from uqrl.core.storage import (
     new_folder,
     read_json,
     read_tensors,
+    require_empty,
     section,
     sections,
     write_tensors,
@@ -30,15 +31,10 @@ FORMAT = 1
 INDEX, _WEIGHTS = "model.json", "weights.safetensors"
 
 
-def require_unused(path: Path) -> None:
-    if path.is_file() or any(path.glob("*")):
-        raise UqrlError(f"{path} is not empty. A model needs a new or empty folder.")
-
-
 def save(model: "Estimator", path: str | PathLike[str], notes: Any = None) -> None:
     """Write the folder whole or not at all. `notes` is any JSON to keep with the model."""
     path, problem = Path(path).expanduser(), model.head_.problem
-    require_unused(path)
+    require_empty(path)
     index = {
         "format": FORMAT,
         "task": model.ability,

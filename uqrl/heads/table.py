@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from uqrl.heads.head import Head
 
 DEFAULT_HEAD = "ensemble"
+TASKS = ("classification", "regression")
 CLASSIFY, REGRESS, TAKE_A_NETWORK = "classify", "regress", "take a network"
 
 

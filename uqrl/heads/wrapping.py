@@ -20,8 +20,8 @@ from uqrl.data.loaders import LoaderRows
 from uqrl.heads.adapters import Adapter, adapter_for
 from uqrl.heads.estimators import Regressor
 from uqrl.heads.predictors import FEWEST_TO_CALIBRATE, ClassPredictor, NumberPredictor, Predictor
+from uqrl.heads.table import TASKS
 
-TASKS = ("classification", "regression")
 _LEAST_ALEATORIC = 0.1  # of the errors' variance, however far the draws are apart
 
 

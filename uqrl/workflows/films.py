@@ -12,7 +12,7 @@ from PIL import Image
 from uqrl.agents.agent import Agent
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import replacing
+from uqrl.core.storage import replacing, require_new
 from uqrl.envs.gym_batch import Env, EnvironmentFailure, mask_reader
 
 _EPISODES, _MOST_FRAMES, _WIDEST = 5, 600, 640
@@ -26,8 +26,7 @@ def record(
     path = path if path.suffix else path.with_suffix(".gif")
     if path.suffix.lower() != ".gif":
         raise UqrlError(f"Episodes are recorded as a GIF, so {path} must end in .gif.")
-    if path.exists():
-        raise UqrlError(f"{path} already exists. Choose another name for the GIF.")
+    require_new(path)
     source, summary = run.source(env_options=env_options), run.summary()
     seeds = summary["seed"][~summary["diverged"]].tolist() or [0]
     (env,) = source.copies(1)

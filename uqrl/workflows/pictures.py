@@ -5,6 +5,7 @@ from pathlib import Path
 
 from uqrl.core.cells import ARROWS
 from uqrl.core.errors import UqrlError
+from uqrl.core.storage import require_new
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World
 from uqrl.envs.outcomes import Outcomes
@@ -17,8 +18,7 @@ def draw_routes(path: Path, world: World | None, panels: Mapping[str, Outcomes])
     if not isinstance(world, Gridworld):
         raise UqrlError("Routes can be drawn only on a gridworld.")
     path = path if path.suffix else path.with_suffix(".png")
-    if path.exists():
-        raise UqrlError(f"{path} already exists. Choose another name for the picture.")
+    require_new(path)
     save_routes(path, world.rows(), {title: each.visits.numpy() for title, each in panels.items()})
 
 

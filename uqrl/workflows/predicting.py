@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from uqrl.core.errors import UqrlError
+from uqrl.core.storage import require_new
 from uqrl.data.columns import typed
 from uqrl.data.features import Encoder
-from uqrl.data.tables import WRITABLE, folded, read_table, write_table, writer_for
+from uqrl.data.tables import WRITABLE, find_column, folded, read_table, write_table, writer_for
 from uqrl.heads import saving
 from uqrl.heads.estimators import Classifier
 
@@ -27,8 +28,7 @@ def predict_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Write the table with the model's columns added. Return those, and remarks on the inputs."""
     writer_for(out)
-    if out.exists():
-        raise UqrlError(f"{out} already exists. Choose another name with --out.")
+    require_new(out)
     model: Any = saving.load(folder, None, device)
     encoder: Encoder = model.encoder_
     if not encoder.named:
@@ -37,13 +37,11 @@ def predict_table(
         )
     used = [column for column in encoder.columns if column.used]
     raw = read_table(path, expected=[column.name for column in used])
-    own: Any = encoder.aligned(raw, str(folder))
-    numbers = [c.name for c in used if c.categories is None and not c.date]
-    inputs = typed(
-        own,
-        numbers,
-        texts=[c.name for c in encoder.columns if c.name not in numbers and not c.date],
-    )
+    encoder.aligned(raw, str(folder))
+    numbers = [find_column(raw, c.name) for c in used if c.categories is None and not c.date]
+    # Every column has its say on the decimal mark, but only the model's numbers are converted.
+    converted = typed(raw, numbers, texts=raw.columns.drop(numbers))
+    inputs: Any = encoder.aligned(converted, str(folder))
     parts = (
         inputs.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(raw), _ROWS_AT_ONCE)
     )
@@ -51,7 +49,7 @@ def predict_table(
     if taken := [name for name in raw if folded(name) in added]:
         raise UqrlError(f"{path} already has a column {taken[0]}. Rename or remove it.")
     table = raw.join(added)
-    table.attrs = inputs.attrs | raw.attrs
+    table.attrs = converted.attrs
     write_table(out, table)
     return added, encoder.surprises(inputs)
 

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from typing import Any
+from zlib import crc32
 
 import torch
 from torch import Tensor, nn
@@ -39,7 +40,14 @@ class Modules(Members):
         self.buffers = list(self.networks.buffers())
 
     def state(self) -> dict[str, Tensor]:
-        return self.networks.state_dict(prefix="member.") | self._priors.state_dict(prefix="prior.")
+        """Layers without weights are noted by kind, so that loading can tell if one changed."""
+        kinds = " ".join(
+            type(part).__name__ for part in self.networks[0].modules() if not [*part.children()]
+        )
+        state = self.networks.state_dict(prefix="member.") | self._priors.state_dict(
+            prefix="prior."
+        )
+        return state | {f"kinds.{crc32(kinds.encode())}": torch.zeros(())}
 
     def numbers_per_row(self) -> int:
         return 200 * math.prod(self._problem.shape) + 4096  # a guess, sized for convolutions

@@ -69,7 +69,7 @@ def bound(sizes: Tensor) -> Tensor:
 
 def _tails(errors: Tensor) -> Tensor:
     """The variances, of mean 1, of the three equal parts of the mixture that fits best."""
-    narrow = torch.linspace(0.2, 1, 9).to(errors)[:, None]
+    narrow = (torch.arange(2, 11).to(errors) / 10)[:, None]
     options = torch.cat([narrow, narrow, 3 - 2 * narrow], dim=1)
     mixtures = GaussianMixture(errors.new_zeros(1), variances=options[:, None])
     return options[mixtures.log_prob(errors).mean(dim=1).argmax()]

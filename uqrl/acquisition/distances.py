@@ -1,0 +1,46 @@
+"""Distances between rows, a block at a time."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+_NUMBERS_AT_ONCE = 2**21
+_NARROWEST_EMBEDDING = 128
+
+
+def is_embedding(width: int) -> bool:
+    """Wide rows are compared by direction. In a narrow one, the length matters too."""
+    return width >= _NARROWEST_EMBEDDING
+
+
+def centred(points: Tensor, *others: Tensor) -> list[Tensor]:
+    """Singles about the points' mean and in their spread, where distances round least."""
+    exact = points if points.dtype == torch.float64 else points.float()
+    mean = exact.mean(dim=0)
+    spread = (exact - mean).abs().max().clamp_min(torch.finfo(exact.dtype).tiny)
+    return [((each.to(exact) - mean) / spread).float() for each in (exact, *others)]
+
+
+def squared(left: Tensor, right: Tensor, right_norms: Tensor | None = None) -> Tensor:
+    """`len(left) x len(right)` squared distances."""
+    norms = right.square().sum(dim=1) if right_norms is None else right_norms
+    return (
+        torch.addmm(norms, left, right.T, alpha=-2).add_(left.square().sum(1, True)).clamp_min_(0)
+    )
+
+
+def blocks(left: Tensor, right: Tensor) -> Iterator[Tensor]:
+    """`squared`, for a few of the left rows at a time."""
+    norms = right.square().sum(dim=1)
+    return (
+        squared(part, right, norms) for part in left.split(max(_NUMBERS_AT_ONCE // len(right), 64))
+    )
+
+
+def nearest(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point's squared distance to its nearest centre, infinite without any, and which."""
+    if not len(centres):
+        return points.new_full((len(points),), torch.inf), points.new_zeros(len(points)).long()
+    gaps, which = zip(*(block.min(dim=1) for block in blocks(points, centres)), strict=True)
+    return torch.cat(gaps), torch.cat(which)
