@@ -30,3 +30,9 @@ def test_the_demo_prints_the_optimum_and_draws_the_routes():
     demo = [sys.executable, ROOT / "examples/demo.py", "100"]
     assert "4.864" in subprocess.run(demo, capture_output=True, text=True, check=True).stdout
     assert Path("runs/demo-routes.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/label_*.py")), ids=lambda p: p.name)
+def test_a_labeling_example_ends_with_a_good_model(example):
+    printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
+    assert float(re.findall(r"labels: ([\d.]+)%", printed.stdout)[-1]) > 80

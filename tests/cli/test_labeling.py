@@ -1,4 +1,5 @@
 import json
+import shutil
 import sqlite3
 import subprocess
 import time
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 
 from tests.cli.test_commands import UQRL, call
 from uqrl import UqrlError
+from uqrl.acquisition import LabelingLoop
 from uqrl.cli.app import app
 from uqrl.data.tables import read_table, write_table
 from uqrl.workflows.labeling import project as store
@@ -251,9 +253,7 @@ def test_texts_are_embedded_once_resume_and_stay_text(monkeypatch):
     monkeypatch.setattr(store, "load_encoder", interrupted)
     monkeypatch.setitem(store._EMBEDDED_AT_ONCE, "text", 2)
     with pytest.raises(UqrlError, match="Stopped"):
-        call(
-            "label init p pool.xlsx --text text --label kind --encoder sentence-transformers/all-MiniLM-L6-v2"
-        )
+        call("label init p pool.xlsx --text text --label kind")
     call("label next p -n 2 --out batch.csv")
     assert "'-card payment failed" in Path("batch.csv").read_text()
     predicted = read_table(call("label predict p --json")["out"])
@@ -349,3 +349,12 @@ def test_simulate_compares_strategies_with_random():
     random = curves.query("strategy == 'random'").groupby("labels")["accuracy"].mean()
     assert summary.loc["default", "labels_saved"] == (random >= random[9]).idxmax() - 3
     assert Path(done["out"], "report-curves.png").exists()
+
+
+def test_a_project_and_a_loop_of_format_1_open():
+    shutil.copytree(Path(__file__).parents[1] / "stored/labels-format-1", ".", dirs_exist_ok=True)
+    assert exported().equals(read_table("labels.csv"))
+    assert call("label add p unfinished.csv --json")["added"] == 3
+    assert len(answered("batch.csv", 2)) == 2
+    loop = LabelingLoop([[0.0], [1.0], [2.0]], path="loop.sqlite")
+    assert (loop.labels.tolist(), loop.pending.tolist()) == ([7, "b"], [2])

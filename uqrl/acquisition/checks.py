@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from uqrl.core.beliefs import AnyBelief, Belief, ClassBelief
+from uqrl.core.beliefs import Belief, ClassBelief
 from uqrl.core.errors import UqrlError, listed
 
 _NUMBERS_AT_ONCE = 2**22
@@ -48,7 +48,7 @@ def as_probs(given: Any) -> NDArray[Any]:
     return draws
 
 
-def as_belief(given: Any) -> NDArray[Any] | AnyBelief | None:
+def as_belief(given: Any) -> NDArray[Any] | Belief | None:
     if isinstance(given, ClassBelief):
         return as_probs(given.draws)
     if isinstance(given, Belief):
@@ -94,9 +94,8 @@ def as_rows(name: str, given: Iterable[int] | None, size: int) -> NDArray[np.int
 
 def require_none(faulty: NDArray[np.bool_], problem: str, rows: Any = None) -> None:
     if faulty.any():
-        raise UqrlError(
-            f"{problem} in {listed('row', np.flatnonzero(faulty) if rows is None else rows[faulty])}."
-        )
+        places = np.flatnonzero(faulty) if rows is None else rows[faulty]
+        raise UqrlError(f"{problem} in {listed('row', places)}.")
 
 
 def _numbers(name: str, given: Any) -> NDArray[Any]:

@@ -12,11 +12,13 @@ from uqrl.core.errors import UqrlError, listed
 
 FORMAT = 1
 _WAIT_SECONDS = 600  # for another writer, who may be choosing a batch
+_WITH_IMPORTS = "labels JOIN imports ON import = imports.number"
 _TABLES = (
     "CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE imports (number INTEGER PRIMARY KEY, source TEXT, time TEXT, undone INTEGER)",
     # A label is JSON, and null for a row that was skipped.
-    "CREATE TABLE labels (number INTEGER PRIMARY KEY, import INTEGER, row INTEGER, label TEXT, who TEXT)",
+    "CREATE TABLE labels "
+    "(number INTEGER PRIMARY KEY, import INTEGER, row INTEGER, label TEXT, who TEXT)",
     "CREATE TABLE pending (row INTEGER PRIMARY KEY, batch INTEGER, who TEXT, time TEXT)",
 )
 
@@ -68,7 +70,7 @@ class Ledger:
 
     def answers(self) -> dict[int, Any]:
         """Each row's label, or None if it was skipped, in the order that they first came."""
-        query = "SELECT row, label FROM labels JOIN imports ON import = imports.number WHERE NOT undone ORDER BY labels.number"
+        query = f"SELECT row, label FROM {_WITH_IMPORTS} WHERE NOT undone ORDER BY labels.number"
         return {row: json.loads(label) for row, label in self.database.execute(query)}
 
     def labels(self) -> dict[int, Any]:
@@ -77,7 +79,7 @@ class Ledger:
     def history(self) -> list[dict[str, Any]]:
         """Every label that was ever given, in order."""
         names = ("import", "row", "label", "who", "source", "time", "undone")
-        query = f"SELECT {', '.join(names)} FROM labels JOIN imports ON import = imports.number ORDER BY labels.number"
+        query = f"SELECT {', '.join(names)} FROM {_WITH_IMPORTS} ORDER BY labels.number"
         found = (dict(zip(names, row, strict=True)) for row in self.database.execute(query))
         return [
             each | {"label": json.loads(each["label"]), "undone": bool(each["undone"])}

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqrl.core.beliefs import AnyBelief, ClassBelief
+from uqrl.core.beliefs import Belief, ClassBelief
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -28,7 +28,7 @@ class Pool:
     labeled: Tensor
     pending: Tensor
     all_features: NDArray[Any] | None
-    all_beliefs: NDArray[Any] | AnyBelief | None
+    all_beliefs: NDArray[Any] | Belief | None
     random: np.random.Generator
     device: torch.device
     sample: int

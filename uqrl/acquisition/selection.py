@@ -70,10 +70,9 @@ def select(
     if not count:
         return np.zeros(0, np.int64)
     pool = Pool(
-        *(
-            torch.from_numpy(rows)
-            for rows in (np.flatnonzero(eligible), np.unique(known), np.unique(waiting))
-        ),
+        torch.from_numpy(np.flatnonzero(eligible)),
+        torch.from_numpy(np.unique(known)),
+        torch.from_numpy(np.unique(waiting)),
         table,
         beliefs,
         np.random.default_rng(int(number("seed", seed, 0, 2**63, whole=True))),

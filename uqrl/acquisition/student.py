@@ -61,7 +61,7 @@ class Student:
             return np.array(
                 [crc32("\0".join(map(str, line)).encode()) for line in lines], np.uint32
             )
-        return np.array([crc32(np.ascontiguousarray(row, "<f4")) for row in rows], np.uint32)
+        return np.array([crc32(np.ascontiguousarray(row, "<f4").data) for row in rows], np.uint32)
 
     def choose(
         self,
@@ -75,7 +75,7 @@ class Student:
     ) -> NDArray[np.int64]:
         """Rows to label. `turn` counts the batches, and `outputs` are a user's, for `select`."""
         seed = int(np.random.default_rng([self._seed, turn]).integers(2**62))
-        roles = {"labeled": list(labels), "pending": pending, "exclude": exclude}
+        roles: dict[str, Any] = {"labeled": list(labels), "pending": pending, "exclude": exclude}
         roles = {name: checks.as_rows(name, rows, len(self)) for name, rows in roles.items()}
         given = {name: each for name, each in (outputs or {}).items() if each is not None}
         for name, each in given.items():
@@ -87,11 +87,11 @@ class Student:
 
         # On a large pool, the model sees a sample of the open rows, beside all the covered ones.
         shown = np.arange(len(self))
-        is_open = ~np.isin(shown, np.concatenate(list(roles.values())))  # type: ignore[arg-type]
+        is_open = ~np.isin(shown, np.concatenate(list(roles.values())))
         if not given and is_open.sum() > (most := max(MOST_CONSIDERED, 4 * count)):
             spare = np.random.default_rng(seed).permutation(np.flatnonzero(is_open))[most:]
             shown = np.delete(shown, spare)
-            roles = {name: shown.searchsorted(rows) for name, rows in roles.items()}  # type: ignore[call-overload]
+            roles = {name: shown.searchsorted(rows) for name, rows in roles.items()}
         strategy, ready = self._strategy, self._can_learn(labels)
         if not given.keys() & {"probs", "belief"}:
             if ready and strategy not in ("random", "coreset"):

@@ -190,7 +190,7 @@ def status(
     print()
     if found["holdout"]:
         print(
-            "Accuracy is estimated from the holdout alone: {holdout_labeled} of {holdout} are labeled.".format(
+            "Only the holdout judges the model; {holdout_labeled} of {holdout} are labeled.".format(
                 **found
             )
         )

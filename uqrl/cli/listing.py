@@ -26,7 +26,7 @@ def list_(
     ] = None,
     json: Json = False,
 ) -> None:
-    """List the agents, heads, environments, strategies, studies and risks, or the settings of one."""
+    """List the agents, heads, strategies and the rest, or the settings of one."""
     tables = _everything() if name is None else _about(name.lower())
     if json:
         print_json(tables)

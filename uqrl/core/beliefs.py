@@ -192,7 +192,7 @@ def positions(labels: Any, classes: NDArray[Any]) -> NDArray[np.int64]:
         return np.array([places[label] for label in own.ravel().tolist()], np.int64)
     except KeyError as error:
         raise UqrlError(
-            f"The label {error} is not among the classes, which are {listed('label', classes.tolist())}."
+            f"The label {error} is not a class. Those are {listed('label', classes.tolist())}."
         ) from None
 
 

@@ -237,7 +237,7 @@ def _numbers(cells: "pd.Series[Any]", column: Column) -> Floats:
         cells = pd.to_timedelta(cells).dt.total_seconds()
     if not types.is_numeric_dtype(cells):
         return TextColumn(cells).numbers()
-    return cells.to_numpy(float, na_value=np.nan)
+    return np.asarray(cells.to_numpy(float, na_value=np.nan), float)
 
 
 def _keys(cells: "pd.Series[Any]") -> Any:

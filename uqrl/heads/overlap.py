@@ -18,7 +18,7 @@ def fingerprints(chunks: Iterable[NDArray[Any]], targets: Tensor) -> Tensor:
     Both are rounded, so that singles and doubles of one row agree.
     """
     checks = [
-        (adler32(row) << 32 | crc32(row))
+        (adler32(row.data) << 32 | crc32(row.data))
         for chunk in chunks
         for row in np.ascontiguousarray(chunk.round(3) + 0, np.float32).reshape(len(chunk), -1)
     ]

@@ -107,7 +107,8 @@ def record(
                 if row in conflicts
             )
             raise UqrlError(
-                f"{sheet.source} changes the label in {listed('row', changes)}. To accept that, give --replace."
+                f"{sheet.source} changes the label in {listed('row', changes)}. "
+                "To accept that, give --replace."
             )
         who = dict(zip(rows, sheet.who[given], strict=True))
         number, added = project.ledger.record(answers, who, Path(sheet.source).name)

@@ -55,7 +55,7 @@ class Plan:
     strategy: str | None
     seed: int
     token: str
-    attrs: dict[str, str]
+    attrs: dict[Any, Any]
 
 
 class Project:

@@ -97,7 +97,7 @@ def from_flat_export(table: pd.DataFrame) -> pd.DataFrame:
 def _label_in(annotation: dict[str, Any]) -> Any:
     """A typed class wins over a ticked one, which may be only our prediction."""
     values = {part.get("from_name"): part["value"] for part in annotation.get("result", ())}
-    value = values.get(_TYPED) or values.get(LABEL) or next(iter(values.values()), {})
+    value: Any = values.get(_TYPED) or values.get(LABEL) or next(iter(values.values()), {})
     found = value.get("choices") or value.get("text") or [value.get("number")]
     if len(found) > 1:
         raise UqrlError(f"An annotation has several labels, {found}, and a row takes one.")
