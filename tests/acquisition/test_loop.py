@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from sklearn.svm import LinearSVC
 from uqrl import UqrlError
 from uqrl.acquisition import LabelingLoop, kernel_model, student
 from uqrl.acquisition.kernel_model import KernelClassifier
+from uqrl.core.beliefs import ClassBelief
 from uqrl.workflows.labeling.simulation import learning_curve
 
 X, Y = make_blobs(300, centers=5, cluster_std=0.4, random_state=3)
@@ -79,7 +82,8 @@ def test_texts_go_to_a_pipeline_and_outside_outputs_need_no_model():
     assert loop.predict(["good", "bad"]).tolist() == [True, False]
     probs = np.tile([0.9, 0.1], (40, 1))
     probs[[7, 21]] = 0.5
-    assert sorted(LabelingLoop(texts).ask(2, probs=probs)) == [7, 21]
+    for outputs in ({"probs": probs}, {"belief": ClassBelief(torch.tensor(probs)[None])}):
+        assert sorted(LabelingLoop(texts).ask(2, **outputs)) == [7, 21]
 
 
 def test_a_large_pool_is_sampled_and_rows_keep_their_positions(monkeypatch):
@@ -134,3 +138,9 @@ def test_the_default_model_is_kernel_ridge(centres, monkeypatch):
     ridge = KernelRidge(alpha=0.05, kernel="precomputed").fit(kernel(X[:200]), np.eye(5)[Y[:200]])
     scores = ridge.predict(kernel(X[200:], X[:200]))
     assert np.corrcoef(np.diff(logs).ravel(), np.diff(scores).ravel())[0, 1] > 0.9999
+
+
+def test_threads_that_ask_at_once_get_different_rows():
+    loop = LabelingLoop(X)
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(np.concatenate(list(threads.map(loop.ask, [20] * 8))))) == 160

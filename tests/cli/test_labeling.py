@@ -83,6 +83,8 @@ def test_a_batch_comes_back_however_it_was_sorted_cut_or_saved(project):
             lambda b: b.assign(uqrl_label=["billing"] * 11 + ["biling"]),
             "'biling' in row 13. Did you mean 'billing'",
         ),
+        (lambda b: b.assign(uqrl_id=b["uqrl_id"].to_numpy()[::-1]), "one column sorted alone"),
+        (lambda b: b.assign(uqrl_label="uqrl:skp"), "Did you mean 'uqrl:skip'"),
         (lambda b: b.drop(columns="uqrl_label"), "Unknown column 'uqrl_label'"),
         (
             lambda b: (call("label init q pool.csv"), answered("other.csv", project="q"))[1],
@@ -173,6 +175,22 @@ def test_ready_features_earlier_labels_and_more_rows():
     )
 
 
+def test_a_resaved_pool_adds_no_rows_but_its_new_labels():
+    POOL.assign(kind="").to_csv("pool.csv", index=False)
+    call("label init p pool.csv --id key --label kind")
+    POOL.assign(key=POOL.index, kind=NAMES).to_csv("pool.csv", index=False, float_format="%.5f")
+    assert call("label extend p pool.csv --json") == {"rows": 0, "labeled": 200}
+
+
+def test_labels_on_a_second_sheet_are_not_passed_over(project):
+    batch = answered("batch.csv")
+    with pd.ExcelWriter("two.xlsx") as book:
+        batch[:6].to_excel(book, sheet_name="A", index=False)
+        batch[6:].to_excel(book, sheet_name="B", index=False)
+    with pytest.raises(UqrlError, match="several sheets"):
+        call("label add p two.xlsx")
+
+
 def test_a_changed_pool_is_named(project):
     POOL.assign(x=POOL["x"].mask(POOL.index == 5, 0)).to_csv("pool.csv", index=False)
     with pytest.raises(UqrlError, match="other cells in row 7"):
@@ -190,7 +208,7 @@ def test_numbers_as_labels():
 
 def test_annotate_keeps_each_answer_suggests_and_undoes(project):
     add(answered("batch.csv"))
-    keys = ":1\nwrong\n:undo\nBILLING\n:skip\nbiling\n:new biling\n"
+    keys = "q\n:1\nwrong\n:undo\nBILLING\n:skip\nbiling\n:new biling\n"
     result = CliRunner().invoke(app, ["label", "annotate", "p"], input=keys, catch_exceptions=False)
     assert "Did you mean 'billing'" in result.output
     history = exported("--history")[12:]

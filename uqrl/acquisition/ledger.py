@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 from uqrl.core.errors import UqrlError, listed
@@ -27,9 +28,11 @@ class Ledger:
     """Labels are only ever added. A row's label is its latest from an import that still stands."""
 
     def __init__(self, path: Path | None) -> None:
-        self._path = path
+        self._path, self._lock = path, RLock()
         try:
-            self.database = sqlite3.connect(path or ":memory:", _WAIT_SECONDS, isolation_level=None)
+            self.database = sqlite3.connect(
+                path or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
             if self._is_blank():
                 self._lay_out()
             known = self.fact("format") == FORMAT
@@ -51,15 +54,16 @@ class Ledger:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """All that is inside happens or none of it, and other writers wait."""
-        if self.database.in_transaction:
-            yield
-            return
-        try:
-            self.database.execute("BEGIN IMMEDIATE")
-            with self.database:
+        with self._lock:  # threads share the connection, and so would share a transaction
+            if self.database.in_transaction:
                 yield
-        except sqlite3.Error as error:
-            raise UqrlError(f"Cannot use {self._path}: {error}. Nothing was changed.") from error
+                return
+            try:
+                self.database.execute("BEGIN IMMEDIATE")
+                with self.database:
+                    yield
+            except sqlite3.Error as error:
+                raise UqrlError(f"Cannot use {self._path}: {error}. Nothing changed.") from error
 
     def fact(self, name: str, default: Any = None) -> Any:
         found = self.database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()

@@ -62,12 +62,11 @@ class LabelingLoop:
             probs, features, belief: outputs for the whole pool from a model trained elsewhere.
         """
         with self._ledger.writing():
-            answers = self._ledger.answers()
             rows = self._student.choose(
                 count,
                 self._ledger.labels(),
                 pending=self.pending,
-                exclude=list(answers),
+                exclude=list(self._ledger.answers()),
                 turn=self._ledger.fact("batches", 0),
                 outputs={"probs": probs, "features": features, "belief": belief},
             )
@@ -158,6 +157,6 @@ class LabelingLoop:
 
 def _storable(label: Any) -> Any:
     label = label.item() if hasattr(label, "item") else label
-    if not isinstance(label, str | int | float):
+    if not isinstance(label, str | int | float) or not str(label).strip():
         raise UqrlError(f"A label must be text, a number or a truth value, not {label!r}.")
     return label

@@ -14,7 +14,7 @@ from uqrl.acquisition import checks
 from uqrl.acquisition.kernel_model import KernelClassifier
 from uqrl.acquisition.selection import Strategy, select, strategy_name
 from uqrl.acquisition.space import Space
-from uqrl.acquisition.table import DRAWS, STRATEGIES
+from uqrl.acquisition.table import CLASSES, DRAWS, STRATEGIES
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import number
@@ -34,6 +34,14 @@ def label_array(labels: Labels) -> NDArray[Any]:
     return pd.Series(list(labels.values()), dtype=object).infer_objects().to_numpy()
 
 
+def strategy_for(strategy: str, task: str) -> str:
+    """The strategy's name, or an error now if the task could never give what it needs."""
+    if CLASSES in STRATEGIES[name := strategy_name(strategy)].needs and task == "regression":
+        able = ", ".join(other for other, row in STRATEGIES.items() if CLASSES not in row.needs)
+        raise UqrlError(f"{name} is for classes. For regression there are: {able}.")
+    return name
+
+
 class Student:
     """It keeps no labels: each call is given them, and the model is refitted if they changed."""
 
@@ -44,7 +52,7 @@ class Student:
             raise unknown("task", task, TASKS)
         self.task, self._device = task, pick_device(device).type
         self._seed = int(number("seed", seed, 0, 10**15, whole=True))
-        self._strategy = strategy_name(strategy) if isinstance(strategy, str) else strategy
+        self._strategy = strategy_for(strategy, task) if isinstance(strategy, str) else strategy
         self._rows = _as_pool(features)
         self._space = Space(self._rows, self._seed, self._device) if self._rows.ndim > 1 else None
         self._model = self._chosen_model(model)
@@ -79,11 +87,12 @@ class Student:
         roles = {name: checks.as_rows(name, rows, len(self)) for name, rows in roles.items()}
         given = {name: each for name, each in (outputs or {}).items() if each is not None}
         for name, each in given.items():
-            size = checks.pool_size(None, each) if name == "belief" else np.shape(each)[-2:][0]
+            rows = checks.as_belief(each) if name == "belief" else checks.as_array(each)
+            size = (
+                rows.shape[-2:][0] if isinstance(rows, np.ndarray) else checks.pool_size(None, rows)
+            )
             if size != len(self):
-                raise UqrlError(
-                    f"{name} has {size:,} rows, but must cover the pool's {len(self):,}."
-                )
+                raise UqrlError(f"{name} has {size:,} rows, and the pool {len(self):,}.")
 
         # On a large pool, the model sees a sample of the open rows, beside all the covered ones.
         shown = np.arange(len(self))

@@ -256,7 +256,7 @@ def extend(
     _say(
         json,
         {"rows": rows, "labeled": imported.added},
-        f"Added {rows:,} new rows, {imported.added:,} labeled.",
+        f"Added {rows:,} new rows and {imported.added:,} labels.",
     )
 
 

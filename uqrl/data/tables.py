@@ -110,8 +110,19 @@ def _fit(lines: list[str], separator: str) -> int:
 
 
 def _read_xlsx(path: Path, expected: Collection[str]) -> pd.DataFrame:
-    cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    return _under_header(cells, expected)
+    sheets = pd.read_excel(
+        path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+    )
+    wanted = set(map(folded, expected))
+    tops = {
+        name: set(map(folded, cells.head(_TOP_ROWS).to_numpy().ravel()))
+        for name, cells in sheets.items()
+    }
+    if len(fitting := [name for name, top in tops.items() if wanted and wanted <= top]) > 1:
+        raise UqrlError(
+            f"It has the table in several sheets, {fitting}. Save each as its own file."
+        )
+    return _under_header(sheets[next(iter(fitting or sheets))], expected)
 
 
 def _read_lines(path: Path, _: object) -> pd.DataFrame:

@@ -24,7 +24,7 @@ def hand_out(
 
     If `deliver` fails on those two, nothing is handed out.
     """
-    number("-n", count, 1, np.inf, whole=True)
+    number("-n", count, 1, 1e9, whole=True)
     student, ledger = project.student, project.ledger
     with ledger.writing():
         pending, holdout, turn = ledger.pending(), project.holdout(), ledger.fact("batches", 0)

@@ -13,7 +13,7 @@ from uqrl.core.errors import UqrlError, listed
 from uqrl.data.columns import TextColumn
 from uqrl.data.tables import find_column, folded, read_table
 from uqrl.workflows.labeling import studio
-from uqrl.workflows.labeling.names import as_text, resolved
+from uqrl.workflows.labeling.names import as_text, comparable, resolved
 from uqrl.workflows.labeling.project import ID, LABEL, SKIP, Project
 
 _MOST_QUERIES = 10
@@ -48,6 +48,8 @@ def add_file(
         table = studio.read_export(path)
     else:
         table = studio.from_flat_export(read_table(path, [ID]))
+    if ID not in map(folded, table):
+        raise UqrlError(f"{path} is not a batch: it has no column {ID}.")
     ids, labels = (table[find_column(table, name)] for name in (ID, LABEL))
     ids = ids.map(as_text)
     require_none(
@@ -62,7 +64,15 @@ def add_file(
     authors = table[studio.WHO].map(as_text) if studio.WHO in table else pd.Series("", table.index)
     sheet = Sheet(path, rows.astype(int), labels[ids != ""], authors.replace("", who))
 
-    own = set(map(folded, project.plan.columns))
+    own = {folded(name): name for name in project.plan.columns}
+    kept = [name for name in table if folded(name) in own]
+    now = comparable(table[kept])
+    sent = comparable(project.table(sheet.rows)[[own[folded(name)] for name in kept]])
+    every = set(sent)
+    moved = np.array([a != b and a in every for a, b in zip(now, sent, strict=True)], bool)
+    require_none(
+        moved, f"Was one column sorted alone? {path} has another {ID}'s cells", table.index
+    )
     added = [
         name for name in table if folded(name) not in own and not folded(name).startswith("uqrl_")
     ]

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from uqrl.data.tables import folded
+from uqrl.workflows.labeling.project import SKIP
 
 
 def as_text(cell: Any) -> str:
@@ -15,6 +16,19 @@ def as_text(cell: Any) -> str:
     if not isinstance(cell, list | dict) and pd.isna(cell):
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def comparable(table: pd.DataFrame) -> list[tuple[str, ...]]:
+    """Each row in a form that survives a spreadsheet, which rewrites 007, 0,50 and 1e3."""
+
+    def plain(cell: Any) -> str:
+        try:
+            text = as_text(cell)
+            return str(int(text)) if text.isdecimal() else f"{float(text.replace(',', '.')):.15g}"
+        except ValueError:
+            return folded(text)
+
+    return [tuple(map(plain, row)) for row in table.to_numpy(object)]
 
 
 def resolved(
@@ -31,7 +45,9 @@ def resolved(
         same = (
             [text] if text in classes else [name for name in classes if _bare(name) == _bare(text)]
         )
-        if len(same) == 1 and (text not in new or fixed or text in classes):
+        if text not in classes and _bare(text).startswith("uqrl"):
+            queries[text] = f"Did you mean {SKIP!r}?"
+        elif len(same) == 1 and (text not in new or fixed or text in classes):
             meanings[text] = same[0]
         elif (alike := same or [name for name in classes if _is_near(text, name)]) and (
             fixed or text not in new
@@ -39,7 +55,7 @@ def resolved(
             advice = "Correct it" if fixed else f"Correct it, or give --new-class {text!r}"
             queries[text] = f"Did you mean {' or '.join(map(repr, alike[:3]))}? {advice}."
         elif fixed:
-            queries[text] = f"The classes are {', '.join(classes)}."
+            queries[text] = f"The classes are {', '.join(classes)}; {SKIP} skips a row."
         else:
             classes.append(meanings.setdefault(text, text))
     return meanings, queries

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uqrl.acquisition import checks
-from uqrl.acquisition.selection import strategy_name
+from uqrl.acquisition.student import strategy_for
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import number
@@ -21,7 +21,7 @@ from uqrl.data.features import Encoder
 from uqrl.data.tables import find_column, folded, is_identifier, read_table
 from uqrl.heads.table import TASKS
 from uqrl.workflows.labeling.importing import Imported, Sheet, record
-from uqrl.workflows.labeling.names import as_text
+from uqrl.workflows.labeling.names import as_text, comparable
 from uqrl.workflows.labeling.project import Plan, Project
 
 
@@ -54,10 +54,10 @@ def start(
         )
     if task not in TASKS:
         raise unknown("task", task, TASKS)
-    if classes and (task == "regression" or len(set(classes)) < 2):
-        raise UqrlError(
-            "--classes takes two or more names with commas between, for classification."
-        )
+    if classes and task == "regression":
+        raise UqrlError("--classes is for classification, not for --task regression.")
+    if classes and len(set(classes)) < 2:
+        raise UqrlError("--classes takes two or more names with commas between.")
     table = read_table(pool, [name for name in (text, images, id_column, label) if name])
     if ours := [name for name in table if folded(name).startswith("uqrl_")]:
         raise UqrlError(f"{pool} has a column {ours[0]}, and such names are uqrl's own. Rename it.")
@@ -85,7 +85,7 @@ def start(
         encoder or DEFAULT_ENCODERS.get(kind),
         task,
         classes,
-        strategy and strategy_name(strategy),
+        strategy and strategy_for(strategy, task),
         int(number("seed", seed, 0, 10**15, whole=True)),
         secrets.token_hex(8),
         converted.attrs | table.attrs,
@@ -115,7 +115,8 @@ def extend(
     spelled = {folded(name): name for name in [*plan.columns, plan.label_column] if name}
     table = table.rename(columns=lambda name: spelled.get(folded(name), name))
     for name in filter(None, (*plan.inputs, plan.id_column)):
-        find_column(table, name)
+        if name not in table:
+            raise UqrlError(f"{pool} has no column {name!r}, which the project needs.")
     if extra := [name for name in table if name not in spelled.values()]:
         raise UqrlError(f"{pool} has a column {extra[0]!r}, which the project's pool has not.")
     images, vectors = _checked(plan, table, pool, features)
@@ -123,7 +124,7 @@ def extend(
         raise UqrlError(f"{features} has {vectors.shape[1]} features, and the project's {width}.")
     with project.ledger.writing():
         old = project.table()
-        new = _new_rows(plan, old, table, pool)
+        new = (places := _places(plan, old, table, pool)) < 0
         if plan.kind == "table":
             Encoder.fit(typed(pd.concat([old, table[new]])[plan.inputs]))
         kept = (
@@ -131,22 +132,23 @@ def extend(
             for each in (images, vectors)
         )
         rows = project.append(table[new], *kept)
-        imported = _labels_of(project, table[new], rows, pool, who, new_classes)
+        places[new] = rows
+        imported = _labels_of(project, table, places, pool, who, new_classes)
     project.embed()
     return len(rows), imported
 
 
-def _new_rows(plan: Plan, old: pd.DataFrame, table: pd.DataFrame, pool: Path) -> Any:
-    """A row is known by its id or, without ids, by all its cells."""
+def _places(plan: Plan, old: pd.DataFrame, table: pd.DataFrame, pool: Path) -> Any:
+    """Each row's position in the pool, or -1. It is known by its id or else by all its cells."""
     shared = [name for name in plan.columns if name in table]
-    before, now = ([*map(tuple, each[shared].map(as_text).to_numpy())] for each in (old, table))
-    known = set(before)
-    new = np.array([line not in known for line in now])
+    known = {line: place for place, line in enumerate(comparable(old[shared]))}
+    places = np.array([known.get(line, -1) for line in comparable(table[shared])])
     if plan.id_column:
-        taken = table[plan.id_column].map(as_text).isin(old[plan.id_column].map(as_text))
+        ids = set(comparable(old[[plan.id_column]]))
+        taken = np.array([line in ids for line in comparable(table[[plan.id_column]])])
         problem = f"{pool} has an id of the pool's with other cells"
-        checks.require_none(new & taken.to_numpy(), problem, table.index)
-    return new
+        checks.require_none(taken & (places < 0), problem, table.index)
+    return places
 
 
 def _checked(plan: Plan, table: pd.DataFrame, pool: Path, features: Path | None) -> tuple[Any, Any]:
@@ -180,7 +182,7 @@ def read_features(path: Path, table: Path, rows: int) -> Any:
 
 
 def _labels_of(
-    project: Project, table: pd.DataFrame, rows: range, pool: Path, who: str, new: Collection[str]
+    project: Project, table: pd.DataFrame, rows: Any, pool: Path, who: str, new: Collection[str]
 ) -> Imported:
     name = project.plan.label_column
     labels = table[name] if name in table else pd.Series("", table.index)

@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 
 from uqrl.acquisition.student import label_array
 from uqrl.assess.intervals import mean_interval
+from uqrl.core.errors import UqrlError
 from uqrl.core.storage import require_new
 from uqrl.data.tables import write_table, writer_for
 from uqrl.workflows.labeling.project import ID, LABEL, Project
@@ -55,7 +56,9 @@ def history_table(project: Project) -> pd.DataFrame:
 
 def predicted_table(project: Project) -> pd.DataFrame:
     """The whole pool, with a prediction wherever there is no label."""
-    training, student = project.training_labels(), project.student
+    if len(set((training := project.training_labels()).values())) < 2:
+        raise UqrlError("Predictions need two different labels, outside the holdout.")
+    student = project.student
     table = _with_ids(project, project.table(range(len(student))))
     table[LABEL] = given = pd.Series(project.ledger.labels(), dtype=object).reindex(table.index)
     if project.plan.task == "regression":

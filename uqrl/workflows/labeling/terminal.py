@@ -8,7 +8,7 @@ import pandas as pd
 from uqrl.core.errors import UqrlError
 from uqrl.core.numerals import figure
 from uqrl.workflows.labeling.batches import hand_out, suggestions
-from uqrl.workflows.labeling.importing import Sheet, record
+from uqrl.workflows.labeling.importing import Sheet, known_classes, record
 from uqrl.workflows.labeling.names import as_text
 from uqrl.workflows.labeling.project import SKIP, Project
 
@@ -59,7 +59,8 @@ def annotate(
             label = (choices | {":s": SKIP, ":skip": SKIP, ":new": rest.strip()}).get(
                 command, "" if answer.startswith(":") else answer
             )
-            if label == "":
+            stray = label == answer and len(answer) < 3 and project.plan.task == "classification"
+            if label == "" or (stray and answer not in known_classes(project)):  # such as q, or 1
                 say(HELP)
                 continue
             sheet = Sheet(
