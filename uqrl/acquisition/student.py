@@ -26,7 +26,7 @@ from uqrl.heads.wrapping import wrap
 
 Labels = Mapping[int, Any]
 MOST_CONSIDERED = 50_000  # open rows that a model scores for one batch
-_FEWEST_FOR_NUMBERS = 5
+_FEWEST_FOR_NUMBERS, _ROUGH = 5, 0.1
 
 
 def label_array(labels: Labels) -> NDArray[Any]:
@@ -112,7 +112,7 @@ class Student:
         if not given:
             given, strategy = {"features": np.zeros((len(shown), 1))}, "random"
         if strategy is None and self.task == "regression" and "features" in given:
-            strategy = "lcmd"
+            strategy = "uherding" if _is_rough(given.get("belief"), labels) else "lcmd"
         return shown[
             select(count, strategy=strategy, seed=seed, device=self._device, **given, **roles)
         ]
@@ -194,10 +194,11 @@ class Student:
         inputs = self._inputs(model, rows)
         if isinstance(model, KernelClassifier):
             return {"probs": model.predict_proba(inputs), "features": inputs[:, 1]}
-        if isinstance(model, Regressor) and (scaled := model.relevant_features(inputs)) is not None:
-            return {"belief": model.belief(inputs), "features": scaled}
         if hasattr(model, "belief"):
-            return {"belief": model.belief(inputs)}
+            belief = model.belief(inputs)
+            trusted = isinstance(model, Regressor) and not _is_rough(belief, labels)
+            scaled = model.relevant_features(inputs) if trusted else None
+            return {"belief": belief} | ({} if scaled is None else {"features": scaled})
         if self.task == "regression":
             return {"belief": wrap(model).belief(inputs)} if is_forest(model) else {}
         scores = model if hasattr(model, "predict_proba") else model.decision_function
@@ -208,6 +209,14 @@ class Student:
         if self.task == "regression":
             return self._space.at(rows)
         return self._space.smoothed_at(rows)[:, 1]
+
+
+def _is_rough(belief: Any, labels: Labels) -> bool:
+    """Whether much of the labels' variance is still unexplained. Typical rows then teach more than
+    far ones, and the model's idea of which inputs matter is not to be trusted.
+    """
+    known = belief is not None and bool(labels)
+    return known and bool(belief.total.mean() > _ROUGH * np.var(list(labels.values())))
 
 
 def _no_model() -> None:
