@@ -100,3 +100,5 @@ def test_no_text_becomes_a_formula_and_no_number_becomes_text():
     write_table(Path("t.tsv"), table)
     assert {cell.data_type for cell in openpyxl.load_workbook("t.xlsx").active["A"]} == {"s"}
     assert Path("t.tsv").read_text().split() == ["a", "'=1+1", "{=1}", "'-2+3", "-2,5", "'@x"]
+    with pytest.raises(UqrlError, match="Row 2 has a text that is too long"):
+        write_table(Path("t.xlsx"), pd.DataFrame({"a": ["x" * 40_000]}))

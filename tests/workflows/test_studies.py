@@ -142,6 +142,8 @@ def test_tables_for_agents_and_envs_pin_axes_and_name_variants():
 def test_bad_input_is_named_before_anything_trains(keys, cause, batches):
     with pytest.raises(uqrl.UqrlError, match=cause):
         uqrl.study(BASE | keys, out="study")
+    with pytest.raises(uqrl.UqrlError, match=cause):
+        uqrl.study(**BASE | keys, out="study")
     assert (batches, Path("study").exists()) == ([], False)
 
 

@@ -25,7 +25,7 @@ _SEPARATORS = "\t;|,"
 _TOP_ROWS = 200  # in which the separator and the header are looked for
 _FORMULA = re.compile(r"(?![-+][\d.,\s]*(?:[eE][-+]?\d+)?%?$)'*[-=+@\t\r]")
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\s_.-])(id|index|row)$|^(column|unnamed:) \d+$)|[a-z]I[dD]$")
-_XLSX_ROWS = 2**20 - 1
+_XLSX_ROWS, _XLSX_CHARACTERS = 2**20 - 1, 2**15 - 1
 
 
 def read_table(path: str | PathLike[str], expected: Collection[str] = ()) -> pd.DataFrame:
@@ -194,6 +194,8 @@ def _write_xlsx(path: Path, table: pd.DataFrame) -> None:
 
 def _write_string(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:
     """Left alone, the library reads formulas and links into text."""
+    if len(text) > _XLSX_CHARACTERS:  # or it would be cut short
+        raise UqrlError(f"Row {row + 1} has a text that is too long for an xlsx cell. Use CSV.")
     return sheet.write_string(row, column, text, *style) if text else None
 
 

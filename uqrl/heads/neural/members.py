@@ -16,12 +16,14 @@ class Members(ABC):
         parameters: the trainable weights, packed for `Adam`.
         buffers: whatever else training changes, such as batch norm's statistics.
         replayable: whether `gradients` may be captured in a CUDA graph.
+        learning_rate: the default for such networks.
     """
 
     count: int
     parameters: list[Tensor]
     buffers: list[Tensor]
     replayable: bool
+    learning_rate: float
 
     @abstractmethod
     def gradients(self, inputs: Tensor, slope: Slope, noise: Tensor, out: list[Tensor]) -> None:

@@ -20,7 +20,7 @@ from uqrl.heads.neural.members import Members, Slope
 class Modules(Members):
     """Any layers may be in them, so they run one after another, under autograd."""
 
-    replayable = False
+    replayable, learning_rate = False, 2e-3
 
     def __init__(self, problem: Problem, count: int, width: int) -> None:
         self._problem, self.count = problem, count

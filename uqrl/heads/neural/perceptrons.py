@@ -32,7 +32,7 @@ def ramps_between_quantiles(inputs: Tensor, most: int) -> dict[str, Tensor]:
 class Perceptrons(Members):
     """Every other member sees the ramps too, so the ensemble suits both smooth and stepped data."""
 
-    replayable = True
+    replayable, learning_rate = True, 4e-3
 
     def __init__(self, problem: Problem, tensors: dict[str, Tensor]) -> None:
         self._problem, self._tensors = problem, tensors

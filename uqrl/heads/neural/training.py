@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from uqrl.core.errors import UqrlError
-from uqrl.core.graphs import captured
+from uqrl.core.graphs import Stage, captured
 from uqrl.core.streams import Draws, Streams
 from uqrl.heads.adam import Adam
 from uqrl.heads.head import Rows
@@ -42,36 +42,9 @@ def train(
     budget = max(_EPOCHS * per_epoch, _UPDATES) if holdout else _UPDATES_UNCHECKED
     budget = settings.epochs * per_epoch if settings.epochs else budget
     check_every = min(max(per_epoch, 24), 400)
-    rate = settings.learning_rate
-    adam = Adam(
-        members.parameters,
-        (4e-3 if members.replayable else 2e-3) if rate is None else rate,
-        settings.weight_decay,
-    )
-    weights = holdout.weights() / size
-    if getattr(settings, "bootstrap", False):  # Rubin's, in which no row is left out
-        weights *= streams.fork("bootstrap").uniform(None, *weights.shape)[0].log().neg()
-    targets = rows.targets.float() if rows.targets.is_floating_point() else rows.targets
-
-    def update(draws: Draws) -> tuple[()]:
-        def slope(outputs: Tensor, copies: int = 1) -> Tensor:
-            index = draws["index"].repeat(copies)
-            return likelihood.slope(outputs, targets[index]).mul_(weights[index].T[..., None])
-
-        inputs = draws["inputs"].expand(members.count, *draws["inputs"].shape)
-        if settings.adversarial:
-            inputs = torch.cat([inputs, _worsened(members, inputs, slope, settings.adversarial)], 1)
-        members.gradients(
-            inputs, partial(slope, copies=inputs.shape[1] // size), draws["noise"], adam.gradients
-        )
-        adam.step(draws["count"])
-        return ()
-
-    step = (
-        captured(update, streams.device)
-        if members.replayable and not settings.adversarial
-        else update
-    )
+    rate = members.learning_rate if settings.learning_rate is None else settings.learning_rate
+    adam = Adam(members.parameters, rate, settings.weight_decay)
+    step = _update(members, likelihood, rows, holdout, adam, settings, streams)
     live, average = adam.block, adam.block.clone()
     best, kept, since = math.inf, None, 0
     counts = torch.arange(1, budget + 1, dtype=torch.float32, device=streams.device)
@@ -105,6 +78,40 @@ def train(
         tensor.copy_(values)
     if not live.abs().max() < 1e6:
         raise UqrlError("Training diverged. Give a lower learning_rate.")
+
+
+def _update(
+    members: Members,
+    likelihood: Likelihood,
+    rows: Rows,
+    holdout: Holdout,
+    adam: Adam,
+    settings: NetworkSettings,
+    streams: Streams,
+) -> Stage:
+    """One step. All members take the same batch, in which their held-out rows weigh nothing."""
+    size = min(settings.batch_size, len(rows))
+    weights = holdout.weights() / size
+    if getattr(settings, "bootstrap", False):  # Rubin's, in which no row is left out
+        weights *= streams.fork("bootstrap").uniform(None, *weights.shape)[0].log().neg()
+    targets = rows.targets.float() if rows.targets.is_floating_point() else rows.targets
+
+    def update(draws: Draws) -> tuple[()]:
+        def slope(outputs: Tensor, copies: int = 1) -> Tensor:
+            index = draws["index"].repeat(copies)
+            return likelihood.slope(outputs, targets[index]).mul_(weights[index].T[..., None])
+
+        inputs = draws["inputs"].expand(members.count, *draws["inputs"].shape)
+        if settings.adversarial:
+            inputs = torch.cat([inputs, _worsened(members, inputs, slope, settings.adversarial)], 1)
+        members.gradients(
+            inputs, partial(slope, copies=inputs.shape[1] // size), draws["noise"], adam.gradients
+        )
+        adam.step(draws["count"])
+        return ()
+
+    replayable = members.replayable and not settings.adversarial
+    return captured(update, streams.device) if replayable else update
 
 
 def _batches(rows: int, size: int, streams: Streams) -> Iterator[Tensor]:

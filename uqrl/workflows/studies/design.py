@@ -97,7 +97,7 @@ def _design(
     grid = _Grid(folder, overlays("agents", own["agents"]), overlays("envs", own["envs"]), [*axes])
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     cells = [grid.cell(keys, point, changed) for point in points]
-    if not changed.keys() & {"agent", "env"} and "vary" not in changes:
+    if not (given and changes.keys() & {"agent", "env", "vary"}):  # which may pick from a study
         grid.require_all_used()
     cells = _distinct(cells)
 
