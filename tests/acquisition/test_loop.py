@@ -51,7 +51,7 @@ def test_from_no_labels_it_finds_every_cluster_and_takes_in_late_classes():
         {"strategy": "bald"},
         {"strategy": lambda probs: -probs.max(1)},
     ],
-    ids=str,
+    ids=["head", "probabilities", "scores", "draws", "function"],
 )
 def test_any_model_serves_and_no_row_comes_twice(options):
     loop, seen = LabelingLoop(pd.DataFrame(X), **options), []
