@@ -94,6 +94,7 @@ def test_text_comes_back_as_it_was_written(suffix, texts):
     assert read_table(path).to_dict("list") == table.to_dict("list")
 
 
+@pytest.mark.filterwarnings("ignore:Cell contents too long")
 def test_no_text_becomes_a_formula_and_no_number_becomes_text():
     table = pd.DataFrame({"a": ["=1+1", "{=1}", "-2+3", "-2,5", "@x"]})
     write_table(Path("t.xlsx"), table)

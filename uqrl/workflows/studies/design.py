@@ -90,6 +90,8 @@ def _design(
         if isinstance(value, list) and not name.startswith((OPTION, SETTING)):
             kind = "count of learners" if name == "seeds" else "single value; lists go under [vary]"
             raise UqrlError(f"{name} is {value!r}, but must be a {kind}.")
+    if "vary" in changes:  # as in a file, an axis wins over a plain key given beside it
+        changed = {name: value for name, value in changed.items() if name not in axes}
     axes = {name: values for name, values in axes.items() if name not in changed}
     if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise UqrlError(f"The study has {size:,} cells, and the limit is {MAX_CELLS:,}.")
