@@ -3,9 +3,7 @@
 DIR holds uci/NAME.csv with uci/NAME.test-rows.txt, and banking77/train.csv and test.csv.
 """
 
-import argparse
 import time
-import warnings
 from functools import cache
 from pathlib import Path
 
@@ -21,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.peers.plain_ensemble import plain_ensemble
-from benchmarks.timing import header, in_parallel, machine, row, verdict, watched
+from benchmarks.timing import header, in_parallel, row, run_parts, verdict, watched
 from uqrl.data.embedding import DEFAULT_ENCODERS, load_encoder
 from uqrl.heads import Classifier, Regressor
 
@@ -177,12 +175,4 @@ def scale(_: Path) -> None:
 PARTS = {part.__name__: part for part in (speed, scale, classes, uci)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
-    parser.add_argument("--data", type=Path, required=True)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print(machine("scikit-learn"))
-    for name in arguments.parts or PARTS:
-        print()
-        PARTS[name](arguments.data)
+    run_parts(__doc__, PARTS, "scikit-learn")

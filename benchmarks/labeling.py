@@ -1,8 +1,6 @@
 """Active learning against its targets: python -m benchmarks.labeling --data DIR [PART...]"""
 
-import argparse
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.heads import PUBLISHED, banking77
-from benchmarks.timing import command, header, in_parallel, machine, row, verdict, watched
+from benchmarks.timing import command, header, in_parallel, row, run_parts, verdict, watched
 from uqrl.acquisition import LabelingLoop, select
 from uqrl.acquisition.space import Space
 from uqrl.workflows.labeling.simulation import learning_curve
@@ -239,12 +237,4 @@ def sampling(data: Path) -> None:
 PARTS = {part.__name__: part for part in (speed, large, intents, tables, regression, sampling)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
-    parser.add_argument("--data", type=Path, required=True)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print(machine("scikit-learn", "scikit-activeml"))
-    for name in arguments.parts or PARTS:
-        print()
-        PARTS[name](arguments.data)
+    run_parts(__doc__, PARTS, "scikit-learn", "scikit-activeml")

@@ -1,5 +1,6 @@
 """Running contestants in fresh processes, and naming the machine."""
 
+import argparse
 import ctypes
 import gc
 import json
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -102,3 +104,16 @@ def row(*cells: object) -> None:
 def header(*cells: str) -> None:
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def run_parts(description: str, parts: dict[str, Callable[[Path], None]], *packages: str) -> None:
+    """Run the parts named on the command line, or all, on the folder given as --data."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--data", type=Path, required=True)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(machine(*packages))
+    for name in arguments.parts or parts:
+        print()
+        parts[name](arguments.data)

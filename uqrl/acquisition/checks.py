@@ -4,20 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import Belief, ClassBelief
 from uqrl.core.errors import UqrlError, listed
 
 _NUMBERS_AT_ONCE = 2**22
-
-
-def as_array(given: Any) -> NDArray[Any]:
-    if isinstance(given, torch.Tensor):
-        given = given.detach().cpu()
-        return (given.float() if given.dtype == torch.bfloat16 else given).numpy()
-    return np.asarray(given)
 
 
 def as_features(given: Any) -> NDArray[Any]:

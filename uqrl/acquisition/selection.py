@@ -13,6 +13,7 @@ from torch import Tensor
 from uqrl.acquisition import checks
 from uqrl.acquisition.pool import Pool
 from uqrl.acquisition.table import BELIEF, CLASSES, DRAWS, FEATURES, STRATEGIES, Chooser
+from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import AnyBelief, ClassBelief, joined
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
@@ -138,7 +139,7 @@ def _by_users_score(score: Callable[..., ArrayLike], pool: Pool, count: int) -> 
             found = score(**{name: readers[name](rows) for name in names})
         else:
             found = score(next(iter(readers.values()))(rows))
-        if (scores := checks.as_array(found).astype(float)).shape != rows.shape:
+        if (scores := as_array(found).astype(float)).shape != rows.shape:
             raise UqrlError(
                 f"Your strategy must give {len(rows)} scores, not shape {scores.shape}."
             )

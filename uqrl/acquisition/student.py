@@ -15,6 +15,7 @@ from uqrl.acquisition.kernel_model import KernelClassifier
 from uqrl.acquisition.selection import Strategy, select, strategy_name
 from uqrl.acquisition.space import Space
 from uqrl.acquisition.table import CLASSES, DRAWS, STRATEGIES
+from uqrl.core.arrays import as_array
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import number
@@ -87,7 +88,7 @@ class Student:
         roles = {name: checks.as_rows(name, rows, len(self)) for name, rows in roles.items()}
         given = {name: each for name, each in (outputs or {}).items() if each is not None}
         for name, each in given.items():
-            rows = checks.as_belief(each) if name == "belief" else checks.as_array(each)
+            rows = checks.as_belief(each) if name == "belief" else as_array(each)
             size = (
                 rows.shape[-2:][0] if isinstance(rows, np.ndarray) else checks.pool_size(None, rows)
             )
@@ -227,7 +228,7 @@ def _no_model() -> None:
 
 
 def _as_pool(given: Any) -> Any:
-    rows = given if isinstance(given, pd.DataFrame) else checks.as_array(given)
+    rows = given if isinstance(given, pd.DataFrame) else as_array(given)
     if not rows.ndim or not len(rows):
         raise UqrlError("The features must have at least one row.")
     return rows

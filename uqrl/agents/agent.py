@@ -11,9 +11,10 @@ from torch import Tensor
 
 from uqrl.agents.config import RunConfig
 from uqrl.agents.learner import Learner
+from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import Belief
 from uqrl.core.errors import UqrlError
-from uqrl.envs.spaces import as_array, mask_inside
+from uqrl.envs.spaces import mask_inside
 
 State = tuple[NDArray[Any], ...]
 Holder = TypeVar("Holder")

@@ -1,7 +1,6 @@
 """Showing a run as it trains: the progress bar and TensorBoard."""
 
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +9,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from uqrl.agents.config import RunConfig
 from uqrl.agents.log import Columns
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import require_extra
 
 
 def require_tensorboard() -> None:
-    if find_spec("tensorboard") is None:
-        raise UqrlError(
-            'TensorBoard is not installed. In uqrl\'s folder, run: pip install ".[tensorboard]"'
-        )
+    require_extra("tensorboard", "tensorboard", "TensorBoard")
 
 
 class Monitor(ExitStack):

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
+from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import positions
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
@@ -72,7 +73,7 @@ def regression_metrics(
 
 
 def _finite(name: str, values: Any, axes: int) -> Floats:
-    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype=float)
+    array = as_array(values).astype(float, copy=False)
     array = array[:, 0] if axes == 1 and array.shape[1:] == (1,) else array
     if array.ndim != axes or not array.size:
         raise UqrlError(

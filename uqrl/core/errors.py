@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 _MOST_LISTED = 8
 
@@ -23,3 +24,11 @@ def listed(noun: str, things: Iterable[object]) -> str:
     names = [str(thing) for thing in things]
     more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
     return f"{noun}{'s' * (len(names) > 1)} {', '.join(names[:_MOST_LISTED])}{more}"
+
+
+def require_extra(extra: str, module: str, name: str) -> None:
+    """An error with the command that installs `extra`, unless `module` is there."""
+    if find_spec(module) is None:
+        raise UqrlError(
+            f'{name} is not installed. In uqrl\'s folder, run: pip install ".[{extra}]"'
+        )

@@ -1,7 +1,6 @@
 """Texts and images as vectors, through pretrained encoders."""
 
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import UqrlError, require_extra
 
 Embed = Callable[[Sequence[Any]], NDArray[np.float32]]
 DEFAULT_ENCODERS = {
@@ -24,10 +23,7 @@ _IMAGES_AT_ONCE = 16
 def load_encoder(kind: str, name: str, device: torch.device) -> Embed:
     """The encoder of that name, or in that folder, for `text` or `images`."""
     module, extra = _NEEDS[kind]
-    if find_spec(module) is None:
-        raise UqrlError(
-            f'{module} is not installed. In uqrl\'s folder, run: pip install ".[{extra}]"'
-        )
+    require_extra(extra, module, module)
     try:
         return (_for_text if kind == "text" else _for_images)(name, device)
     except (OSError, ValueError, ImportError) as error:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pandas.api import types
 from sklearn.utils import check_array
 
+from uqrl.core.arrays import as_array
 from uqrl.core.errors import UqrlError, listed
 from uqrl.data.columns import TextColumn, is_text
 from uqrl.data.tables import find_column, folded
@@ -45,8 +46,7 @@ def as_inputs(given: Any, *, any_shape: bool = False) -> Inputs:
             raise UqrlError(f"The inputs have {len(given)} rows and {given.shape[1]} columns.")
         return given
     if isinstance(given, torch.Tensor):
-        given = given.detach().cpu()
-        given = (given.float() if given.dtype == torch.bfloat16 else given).numpy()
+        given = as_array(given)
     if isinstance(given, list | tuple) and np.asarray(given[:1]).dtype.kind in "US":
         given = np.array(given, dtype=object)  # or its numbers would become text
     try:

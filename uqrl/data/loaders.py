@@ -14,6 +14,7 @@ from torch.utils.data import (
     WeightedRandomSampler,
 )
 
+from uqrl.core.arrays import as_array
 from uqrl.core.devices import own_generators, seed_generators
 from uqrl.core.errors import UqrlError
 
@@ -78,7 +79,4 @@ def _arrays(batch: Any) -> list[NDArray[Any]]:
     parts = batch if isinstance(batch, Sequence) else [batch]
     if not isinstance(parts[0], torch.Tensor | np.ndarray):
         raise UqrlError(f"A batch must be inputs or (inputs, targets), not {type(batch).__name__}.")
-    return [
-        np.asarray(part.detach().cpu() if isinstance(part, torch.Tensor) else part)
-        for part in parts
-    ]
+    return list(map(as_array, parts))

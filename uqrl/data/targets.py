@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from uqrl.core.arrays import as_array
 from uqrl.core.errors import UqrlError
 
 MAX_CLASSES = 10_000
@@ -19,7 +20,7 @@ def as_targets(given: Any, rows: int) -> "pd.Series[Any]":
     if given is None:
         raise UqrlError("This requires y to be passed, but the target y is None.")
     if isinstance(given, torch.Tensor):
-        given = given.detach().cpu().numpy()
+        given = as_array(given)
     if not isinstance(given, pd.Series):
         array = np.asarray(given, dtype=object if isinstance(given, list | tuple) else None)
         if array.ndim == 2 and array.shape[1] == 1:

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from uqrl.core.arrays import as_array
 from uqrl.core.errors import UqrlError
 
 MASK_KEY = "action_mask"
@@ -97,11 +98,6 @@ class Spaces:
         if legal.shape[-1:] != (self.actions,):
             raise UqrlError(f"An action mask needs {self.actions} entries, not {legal.shape}.")
         return legal
-
-
-def as_array(value: Any) -> NDArray[Any]:
-    """From NumPy, Python, or a tensor on any device."""
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
 def mask_inside(observation: Any) -> Any:

@@ -60,14 +60,14 @@ def _row(cell: Finished) -> MapRow:
     if model.states <= _MOST_CELLS:
         mean, variance = return_moments(model, actions, learner.discount)
         heat["exact sd"] = variance.sqrt()
-        for part in AGENTS[config.agent].beliefs:
-            own = getattr(learner.belief(*learner.every_state()), part)
-            own = own.gather(2, actions[..., None]).squeeze(2)
-            heat |= (
-                {"exact error": (own - mean).abs()}
-                if part == "mean"
-                else {f"{part} sd": own.sqrt()}
-            )
+        parts = AGENTS[config.agent].beliefs
+        belief = learner.belief(*learner.every_state()) if parts else None
+        for part in parts:
+            own = getattr(belief, part).gather(2, actions[..., None]).squeeze(2)
+            if part == "mean":
+                heat["exact error"] = (own - mean).abs()
+            else:
+                heat[f"{part} sd"] = own.sqrt()
     best, standing = optimum(source, config.risk), _standing_room(model)
     return MapRow(
         str(cell.names),

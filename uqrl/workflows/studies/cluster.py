@@ -5,7 +5,6 @@ import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from importlib.util import find_spec
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 from unittest.mock import patch
@@ -14,7 +13,7 @@ from urllib.parse import urlsplit
 import torch
 
 import uqrl
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import UqrlError, require_extra
 from uqrl.workflows.studies.jobs import Arrivals, Ending, Job, reason
 
 _CONNECT_SECONDS = 5
@@ -25,8 +24,7 @@ _QUIET: Any = {"logging_level": logging.ERROR, "log_to_driver": False}
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     """Join the cluster at `address`, or start one for `local`. A caller's own connection stays."""
-    if find_spec("ray") is None:
-        raise UqrlError('Ray is not installed. In uqrl\'s folder, run: pip install ".[ray]"')
+    require_extra("ray", "ray", "Ray")
     import ray
 
     if ray.is_initialized():
