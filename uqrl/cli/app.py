@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import uqrl
-from uqrl.cli import labeling, listing, models, runs, solving, studies
+from uqrl.cli import campaigns, labeling, listing, models, runs, solving, studies
 
 app = typer.Typer(
     help="Reinforcement learning and prediction, driven by uncertainty.",
@@ -31,6 +31,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(labeling.app, name="label")
+app.add_typer(campaigns.app, name="optimize")
 app.command("list")(listing.list_)
 
 

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from uqrl.cli import options
-from uqrl.cli.printing import print_json, print_table
+from uqrl.cli.printing import print_json, print_table, say
 
 if TYPE_CHECKING:
     from uqrl.workflows.labeling.importing import Imported
@@ -90,7 +90,7 @@ def init(
     )
     source = ", ".join(plan.inputs[:12]) + ", ..." * (len(plan.inputs) > 12) or features
     told = f"{len(project):,} rows, {imported.added:,} labeled; learning from {source}."
-    _say(json, facts | {"inputs": plan.inputs}, f"{told}\nNext: uqrl label next {folder}")
+    say(json, facts | {"inputs": plan.inputs}, f"{told}\nNext: uqrl label next {folder}")
 
 
 @app.command("next")
@@ -115,7 +115,7 @@ def next_(
     how = f"Fill in uqrl_label, then: uqrl label add {folder} {path}"
     if path.suffix.lower() == ".json":
         how = f"Import it into Label Studio, with {path.with_suffix('.xml')} as the interface."
-    _say(
+    say(
         json,
         {"batch": batch, "rows": rows, "out": str(path)},
         f"Batch {batch}: {rows:,} rows in {path}\n{how}",
@@ -143,7 +143,7 @@ def add(
         replace=replace,
         new_classes=new_class or (),
     )
-    _say(json, asdict(imported), _described(imported))
+    say(json, asdict(imported), _described(imported))
 
 
 @app.command()
@@ -161,7 +161,7 @@ def annotate(
 
     with results_only():
         done = annotate(_open(folder, device), count, who or getpass.getuser(), input, print)
-    _say(json, {"added": done}, f"Kept {done:,} answers.")
+    say(json, {"added": done}, f"Kept {done:,} answers.")
 
 
 @app.command()
@@ -253,7 +253,7 @@ def extend(
     rows, imported = extend(
         _open(folder, device), pool, features, who or getpass.getuser(), new_class or ()
     )
-    _say(
+    say(
         json,
         {"rows": rows, "labeled": imported.added},
         f"Added {rows:,} new rows and {imported.added:,} labels.",
@@ -271,7 +271,7 @@ def release(
     from uqrl.workflows.labeling.batches import release
 
     rows = release(_open(folder), batch or (), who)
-    _say(json, {"released": rows}, f"Released {rows:,} rows. Their labels can still be added.")
+    say(json, {"released": rows}, f"Released {rows:,} rows. Their labels can still be added.")
 
 
 @app.command()
@@ -284,7 +284,7 @@ def undo(
 ) -> None:
     """Take back an import."""
     number, source, size = _open(folder).ledger.undo(number)
-    _say(
+    say(
         json,
         {"import": number, "source": source, "labels": size},
         f"Took back import {number}: {size:,} labels from {source}.",
@@ -356,10 +356,10 @@ def _open(folder: Path, device: str = "cpu") -> "Project":
 
 
 def _write(project: "Project", make: Any, out: Path | None, name: str, json: bool) -> None:
-    from uqrl.workflows.labeling.results import write_new
+    from uqrl.data.tables import write_new
 
-    path, rows = write_new(project, make, out, name)
-    _say(json, {"out": str(path), "rows": rows}, f"Wrote {rows:,} rows to {path}")
+    path, rows = write_new(lambda: make(project), out, project.folder / name)
+    say(json, {"out": str(path), "rows": rows}, f"Wrote {rows:,} rows to {path}")
 
 
 def _names(given: list[str]) -> list[str]:
@@ -372,7 +372,3 @@ def _described(imported: "Imported") -> str:
     )
     text += f"; {imported.unchanged:,} known already; {imported.blank:,} blank."
     return text + f"\nNew classes: {', '.join(imported.new_classes)}" * bool(imported.new_classes)
-
-
-def _say(json: bool, facts: dict[str, Any], text: str) -> None:
-    print_json(facts) if json else print(text)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from uqrl.acquisition.campaigns.table import CRITERIA
 from uqrl.acquisition.table import STRATEGIES
 from uqrl.agents.table import AGENTS
 from uqrl.cli.options import Json
@@ -55,6 +56,7 @@ def _everything() -> Tables:
             {"name": name, "summary": row.summary, "needs": row.needs}
             for name, row in STRATEGIES.items()
         ],
+        "acquisitions": [{"name": name, "summary": row.summary} for name, row in CRITERIA.items()],
         "studies": [
             {"name": name, "summary": tomllib.loads(path.read_text(encoding="utf-8"))["title"]}
             for name, path in STUDIES.items()

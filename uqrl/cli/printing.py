@@ -30,6 +30,17 @@ def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(_without_nan(result), indent=2))
 
 
+def say(json: bool, facts: Mapping[str, Any], text: str) -> None:
+    print_json(facts) if json else print(text)
+
+
+def print_records(rows: Sequence[Mapping[str, Any]]) -> None:
+    """A table of rows that have the same keys, after an empty line; nothing if there are none."""
+    if rows:
+        print()
+        print_table([key.replace("_", " ") for key in rows[0]], ([*row.values()] for row in rows))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print with numbers right-aligned. Cells stay text: none is read as markup."""
     from rich import box

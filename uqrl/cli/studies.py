@@ -74,7 +74,9 @@ def study(
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of runs or studies.")],
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Runs and studies, or a campaign.")
+    ],
     out: Annotated[
         Path | None,
         Option(metavar="FILE|DIR", help="The page.  [default: report.html, in a lone DIR or here]"),
@@ -85,7 +87,7 @@ def report(
     ] = "auto",
     json: options.Json = False,
 ) -> None:
-    """Write one HTML page on runs or studies, with SVG and PNG figures."""
+    """Write one HTML page on runs, studies or a campaign, with SVG and PNG figures."""
     from uqrl.core.devices import pick_device
 
     pick_device(device)

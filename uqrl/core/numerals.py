@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+_ROUNDING = 1e-14  # what is left when two equal sums are subtracted
+
 
 def figure(value: Any, digits: int = 4) -> str:
     """A number to about so many digits; nothing for None or NaN."""
@@ -11,5 +13,10 @@ def figure(value: Any, digits: int = 4) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
-        return f"{value:,.0f}" if abs(value) >= 999.5 else f"{round(value, 9) + 0.0:.{digits}g}"
+        shown = value if abs(value) > _ROUNDING else 0.0
+        return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{shown:.{digits}g}"
     return str(value)
+
+
+def with_interval(centre: float, low: float, high: float) -> str:
+    return f"{figure(centre)} ({figure(low)} to {figure(high)})" if figure(low) else figure(centre)

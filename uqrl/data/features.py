@@ -119,6 +119,13 @@ class Encoder:
             )
         return inputs
 
+    def line(self) -> tuple[Floats, Floats]:
+        """What `encode` subtracts and then multiplies by, if that is all it does."""
+        if other := [c.name for c in self.columns if c.categories is not None or c.missing]:
+            raise UqrlError(f"This needs numbers without gaps, unlike {listed('column', other)}.")
+        centres, factors = np.array([(c.centre, c.factor) for c in self.columns], float).T
+        return centres, factors
+
     def surprises(self, inputs: pd.DataFrame) -> list[str]:
         """Where `aligned` rows hold what training never saw, so that `encode` had to guess."""
         said = []
@@ -185,6 +192,9 @@ class Scaler:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Scaler":
         return cls(tuple(fields["shape"]), fields["centre"], fields["factor"], fields["indices"])
+
+    def line(self) -> tuple[Floats, Floats]:
+        return np.array([self.centre], float), np.array([self.factor], float)
 
     def aligned(self, inputs: Inputs, owner: str) -> Inputs:
         if inputs.shape[1:] != self.shape:

@@ -9,7 +9,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from itertools import islice, zip_longest
+from itertools import count, islice, zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from uqrl.core.errors import UqrlError, unknown
-from uqrl.core.storage import replacing
+from uqrl.core.storage import replacing, require_new
 
 MAX_BYTES = 4 * 2**30
 _SEPARATORS = "\t;|,"
@@ -47,7 +47,7 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = ()) -> pd.
         raise UqrlError(f"Cannot read the table {path}. {error}") from error
     if table.empty:
         raise UqrlError(f"{path} has no rows.")
-    if twice := [name for name, count in Counter(map(str, table)).items() if count > 1]:
+    if twice := [name for name, uses in Counter(map(str, table)).items() if uses > 1]:
         raise UqrlError(f"{path} has two columns named {twice[0]!r}.")
     return table
 
@@ -57,6 +57,15 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     writer = writer_for(path)
     with replacing(path) as draft:
         writer(draft, table)
+
+
+def write_new(make: Callable[[], pd.DataFrame], out: Path | None, stem: Path) -> tuple[Path, int]:
+    """Write a table to a new `out`, or to the first free `stem`-N.csv. Give that, and its rows."""
+    numbered = (Path(f"{stem}-{number}.csv") for number in count(1))
+    require_new(path := out or next(each for each in numbered if not each.exists()))
+    writer_for(path)
+    write_table(path, table := make())
+    return path, len(table)
 
 
 def writer_for(path: Path) -> Callable[[Path, pd.DataFrame], None]:
@@ -105,8 +114,8 @@ def _read_text(path: Path, expected: Collection[str]) -> pd.DataFrame:
 def _fit(lines: list[str], separator: str) -> int:
     """How many rows the separator splits into their commonest number of cells."""
     widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if any(row))
-    width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-    return count if width > 1 else 0
+    width, rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+    return rows if width > 1 else 0
 
 
 def _read_xlsx(path: Path, expected: Collection[str]) -> pd.DataFrame:

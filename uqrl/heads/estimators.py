@@ -22,7 +22,15 @@ from uqrl.data.targets import as_numbers, as_targets, classes_of
 from uqrl.heads import feeding, overlap, saving
 from uqrl.heads.head import Head, Problem, Rows
 from uqrl.heads.predictors import FEWEST_TO_CALIBRATE, ClassPredictor, NumberPredictor, Predictor
-from uqrl.heads.table import CLASSIFY, DEFAULT_HEAD, HEADS, REGRESS, TAKE_A_NETWORK, require_ability
+from uqrl.heads.table import (
+    CLASSIFY,
+    DEFAULT_HEAD,
+    DRAW_FUNCTIONS,
+    HEADS,
+    REGRESS,
+    TAKE_A_NETWORK,
+    require_ability,
+)
 
 _NUMBERS_AT_ONCE = {"cpu": 2**23, "cuda": 2**27}
 _CALIBRATION_SHARE = 0.2
@@ -204,6 +212,20 @@ class Regressor(RegressorMixin, NumberPredictor, Estimator):  # type: ignore[mis
         # A constant target is predicted as it is, with next to no uncertainty.
         self.units_ = (centre, max(float(numbers.std()), 1e-12 * abs(centre), 1e-100))
         return torch.tensor(numbers)
+
+    def as_botorch(self) -> Any:
+        """A BoTorch model of the fitted head, in the units of the inputs and of the target."""
+        from uqrl.heads.botorch_models import HeadModel
+
+        check_is_fitted(self)
+        require_ability(self.fitted_name_, DRAW_FUNCTIONS)
+        if self.recalibrations_:
+            raise UqrlError("A recalibration cannot pass to BoTorch. Use the model without it.")
+        device = self.head_.device
+        centre, factor = (torch.tensor(part, device=device) for part in self.encoder_.line())
+        return HeadModel(
+            self.head_.function(), lambda X: (X.to(centre) - centre) * factor, self.units_
+        )
 
     def relevant_features(self, X: Any) -> Tensor | None:
         """The rows in units of the head's length scales, if it has any: what matters lies apart."""

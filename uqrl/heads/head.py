@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqrl.core.beliefs import AnyBelief
+from uqrl.core.beliefs import AnyBelief, Belief
 from uqrl.core.streams import Streams
+from uqrl.heads.functions import GaussianFunction
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,25 @@ class Head(ABC):
     @abstractmethod
     def numbers_per_row(self) -> int:
         """About how many `belief` holds at once for each row, which sets the size of a chunk."""
+
+    def function(self) -> GaussianFunction:
+        """For regression: the Gaussian with the moments of the draws, which must be consistent."""
+
+        def believed(inputs: Tensor) -> Belief:
+            belief = self.belief(inputs.flatten(0, -2))
+            assert isinstance(belief, Belief)
+            return belief
+
+        def parts(inputs: Tensor) -> tuple[Tensor, Tensor]:
+            draws = believed(inputs).draws.mean.T.unflatten(0, inputs.shape[:-1])
+            mean = draws.mean(dim=-1)
+            return mean, (draws - mean[..., None]) / draws.shape[-1] ** 0.5
+
+        def noise(inputs: Tensor) -> Tensor:
+            return believed(inputs).aleatoric.view(inputs.shape[:-1])
+
+        origin = torch.zeros(1, *self.problem.shape, dtype=torch.float64, device=self.device)
+        return GaussianFunction(parts, torch.ones_like(parts(origin)[1][0]), noise)
 
     def shuffled(self, purpose: str, count: int) -> Tensor:
         return self.streams.fork(purpose).uniform(None, count)[0].argsort()

@@ -10,6 +10,7 @@ from torch import Tensor
 from uqrl.core.beliefs import AnyBelief, ClassBelief, GaussianBelief
 from uqrl.core.devices import require_memory
 from uqrl.core.errors import UqrlError
+from uqrl.heads.functions import GaussianFunction
 from uqrl.heads.head import Head, Rows
 from uqrl.heads.losses import cross_entropy_slope
 from uqrl.heads.minimising import minimise
@@ -20,7 +21,7 @@ _LEAST_NOISE = 1e-10
 
 
 def with_bias(features: Tensor) -> Tensor:
-    return torch.cat([features, torch.ones_like(features[:, :1])], dim=1)
+    return torch.cat([features, torch.ones_like(features[..., :1])], dim=-1)
 
 
 class Linear(Head):
@@ -51,6 +52,16 @@ class Linear(Head):
         return GaussianBelief.of(
             features @ learned["weights"], epistemic, learned["noise"], self.settings.draws
         )
+
+    def function(self) -> GaussianFunction:
+        learned = self.learned
+        root = torch.block_diag(learned["root"], learned["level_variance"].sqrt())
+
+        def parts(inputs: Tensor) -> tuple[Tensor, Tensor]:
+            features = self._features(inputs.flatten(0, -2)).unflatten(0, inputs.shape[:-1])
+            return features @ learned["weights"], with_bias(features) @ root
+
+        return GaussianFunction(parts, torch.ones_like(root[0]), lambda _: learned["noise"])
 
     def numbers_per_row(self) -> int:
         return 4 * len(self.learned["mean"]) + 4 * self.settings.draws * (self.problem.classes or 1)

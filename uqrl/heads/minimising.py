@@ -1,12 +1,15 @@
 """Minimising smooth functions of tensors, with SciPy's L-BFGS-B."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
-from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
+from scipy.optimize import Bounds, minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
+
+_thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 def minimise(
@@ -14,6 +17,7 @@ def minimise(
     start: Tensor,
     bound: float | None = None,
     tolerance: float = 1e-8,
+    steps: int = 200,
 ) -> Tensor:
     """The least of a function that gives its value and its gradient, within `bound` of zero."""
 
@@ -21,9 +25,11 @@ def minimise(
         value, gradient = loss(start.new_tensor(point).view_as(start))
         return float(value), gradient.flatten().cpu().numpy()
 
-    bounds = bound and [(-bound, bound)] * start.numel()
-    with threadpool_limits(1, "blas"):  # NumPy's idle threads would spin against torch's
-        options = {"maxiter": 200, "ftol": tolerance}
+    bounds = bound and Bounds(-bound, bound)
+    with _thread_pools().limit(
+        limits=1, user_api="blas"
+    ):  # NumPy's idle threads would spin against torch's
+        options = {"maxiter": steps, "ftol": tolerance}
         found = minimize(
             on_host,
             start.flatten().cpu().numpy(),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 DEFAULT_HEAD = "ensemble"
 TASKS = ("classification", "regression")
 CLASSIFY, REGRESS, TAKE_A_NETWORK = "classify", "regress", "take a network"
+DRAW_FUNCTIONS = "draw whole functions"  # consistently across rows, and with gradients
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class HeadRow:
     summary: str
     head: "str | type[Head]"
     settings: type[Settings]
-    abilities: tuple[str, ...] = (CLASSIFY, REGRESS, TAKE_A_NETWORK)
+    abilities: tuple[str, ...] = (CLASSIFY, REGRESS, TAKE_A_NETWORK, DRAW_FUNCTIONS)
 
     def head_class(self) -> "type[Head]":
         return resolve_name(self.head) if isinstance(self.head, str) else self.head
@@ -47,7 +48,7 @@ HEADS = Registry(
             "an ensemble of quantile networks, for noise of any shape",
             "uqrl.heads.neural.ensembles:QuantileEnsemble",
             settings.QuantileSettings,
-            (REGRESS, TAKE_A_NETWORK),
+            (REGRESS, TAKE_A_NETWORK, DRAW_FUNCTIONS),
         ),
         "mc-dropout": HeadRow(
             "one network, under many dropout masks",
@@ -63,13 +64,13 @@ HEADS = Registry(
             "a Gaussian process, with inducing points on large data",
             "uqrl.heads.gp:GaussianProcess",
             settings.GPSettings,
-            (CLASSIFY, REGRESS),
+            (CLASSIFY, REGRESS, DRAW_FUNCTIONS),
         ),
         "linear": HeadRow(
             "Bayesian linear or logistic regression, on polynomial features if asked",
             "uqrl.heads.linear:Linear",
             settings.LinearSettings,
-            (CLASSIFY, REGRESS),
+            (CLASSIFY, REGRESS, DRAW_FUNCTIONS),
         ),
     },
 )

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#7a6a00", "#555555")
+BLUE, RED, GREY = _COLOURS[0], _COLOURS[3], "#999999"
 Colours = dict[str, Any]
 
 

@@ -17,7 +17,9 @@ def load(
     network: Callable[..., Any] | None = None,
     device: str = "auto",
 ) -> Any:
-    """Open a `Run` as of its last checkpoint, a `Study` or a model. Nothing in it is executed.
+    """Open a `Run` as of its last checkpoint, a `Study`, a model or a `Campaign`.
+
+    Nothing in the folder is executed.
 
     Args:
         env: your function again, if a run trained on one and you want to evaluate it.
@@ -29,5 +31,9 @@ def load(
         from uqrl.heads import saving
 
         return saving.load(path, network, device)
+    if (path / "campaign.sqlite").is_file():
+        from uqrl.acquisition.campaigns.campaign import Campaign
+
+        return Campaign(path=path, device=device)
     folder = StudyFolder(path)
     return folder.read() if folder.exists() else RunFolder(path).open(env)

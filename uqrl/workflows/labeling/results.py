@@ -1,9 +1,6 @@
 """What a project has come to: its labels, its predictions, and how well it is doing."""
 
-import itertools
 from collections import Counter
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,24 +10,11 @@ from scipy.stats import binomtest
 from uqrl.acquisition.student import label_array
 from uqrl.assess.intervals import mean_interval
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import require_new
-from uqrl.data.tables import write_table, writer_for
 from uqrl.workflows.labeling.project import ID, LABEL, Project
 
 _CURVE_SHARES = (0.1, 0.2, 0.4, 0.6, 0.8, 1)
 _MOST_WATCHED, _FEWEST_HELD_OUT = 5000, 10
 _SETTLED = 0.02  # the share of predictions, or of their sd, that the last fifth of labels moved
-
-
-def write_new(
-    project: Project, make: Callable[[Project], pd.DataFrame], out: Path | None, name: str
-) -> tuple[Path, int]:
-    """Write a table to `out`, or under a free name in the project. Give that, and its rows."""
-    numbered = (project.folder / f"{name}-{number}.csv" for number in itertools.count(1))
-    require_new(path := out or next(each for each in numbered if not each.exists()))
-    writer_for(path)
-    write_table(path, table := make(project))
-    return path, len(table)
 
 
 def labeled_table(project: Project) -> pd.DataFrame:

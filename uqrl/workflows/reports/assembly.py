@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from uqrl.acquisition.campaigns.campaign import Campaign
 from uqrl.agents.config import RunConfig
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
@@ -33,7 +34,7 @@ _SECTIONS = (
 def write_report(
     *folders: str | PathLike[str], out: str | PathLike[str] | None = None, seed: int = 0
 ) -> Path:
-    """Write one HTML page on some runs or studies, with its figures beside it; return its path.
+    """Write one HTML page on runs and studies, or a campaign, with its figures beside it.
 
     Args:
         out: the page, or a folder for it. By default it is `report.html`, inside a lone folder
@@ -50,8 +51,15 @@ def write_report(
         raise UqrlError(f"A report is an HTML page, so {page} must end in .html or be a folder.")
     require_free(page)
     opened = {path: load(path, device="cpu") for path in paths}
+    if len(paths) == 1 and isinstance(campaign := opened[paths[0]], Campaign):
+        from uqrl.workflows.campaigns.page import write_campaign_page
+
+        write_campaign_page(campaign, page, paths[0].resolve().name)
+        return page
     if models := [path for path, each in opened.items() if not isinstance(each, Run | Study)]:
-        raise UqrlError(f"{models[0]} is a model. Reports are on runs and studies.")
+        raise UqrlError(
+            f"{models[0]} is no run or study. A report is on those, or on one campaign."
+        )
     study = _gathered(opened, seed)
     write_study_page(study, page)
     return page

@@ -1,0 +1,1 @@
+"""Bayesian optimisation: choosing the next experiments."""
