@@ -70,15 +70,15 @@ def speed(data: Path) -> None:
             row(f"{size:,}", name, f"{costs[0].seconds:.3f}", f"{later:.3f}", f"{peak:.2f}")
 
 
-def noisy_peak(risk: str, seed: int) -> float:
-    """The true cvar:0.1 of the pick. The higher of two hills is ten times as noisy."""
+def noisy_peak(risk: str, seed: int, second: float) -> float:
+    """The true cvar:0.1 of the pick. A hill of height 1 is ten times as noisy as a `second`."""
     random = np.random.default_rng([seed, 5])
     wild = random.uniform(0.1, 0.35, 2)
     wild, calm = np.where(random.random(2) < 0.5, [wild, wild + 0.5], [1 - wild, 0.5 - wild])
 
     def moments(x: float, y: float) -> tuple[float, float]:
         high, low = (np.exp(-np.square([x, y] - top).sum() / 0.1) for top in (wild, calm))
-        return high + 0.8 * low, 0.05 + 0.45 * high
+        return high + second * low, 0.05 + 0.45 * high
 
     space = {"x": Float(0, 1), "y": Float(0, 1)}
     campaign = uqrl.optimize(
@@ -116,7 +116,8 @@ def risks(data: Path) -> None:
     jobs = [(risk, seed) for risk in ("cvar:0.1", "mean") for seed in SEEDS]
     barrels = np.array(in_parallel(barrel, [(*job, data) for job in jobs])).T
     for name, values in {
-        "noisy peak: true cvar:0.1": in_parallel(noisy_peak, jobs),
+        "calm hill of 0.8: true cvar:0.1": in_parallel(noisy_peak, [(*j, 0.8) for j in jobs]),
+        "calm hill of 0.5: true cvar:0.1": in_parallel(noisy_peak, [(*j, 0.5) for j in jobs]),
         "crossed barrel: worst measurement": barrels[0],
         "crossed barrel: mean measurement": barrels[1],
     }.items():

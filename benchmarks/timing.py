@@ -110,7 +110,7 @@ def run_parts(description: str, parts: dict[str, Callable[[Path], None]], *packa
     """Run the parts named on the command line, or all, on the folder given as --data."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the public data sets")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print(machine(*packages))

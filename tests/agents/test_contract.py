@@ -14,10 +14,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import uqrl
 from tests import worlds
 from uqrl.agents import RewardRelay
-from uqrl.agents.driver import Driver, sharing_key
 from uqrl.agents.learner import Task
 from uqrl.agents.rollout import Rollout
 from uqrl.agents.table import AGENTS
+from uqrl.agents.worlds_driver import WorldsDriver, sharing_key
 from uqrl.core import graphs
 from uqrl.core.risk import Risk
 from uqrl.core.storage import read_tensors
@@ -119,7 +119,7 @@ def test_runs_that_share_a_driver_end_bit_for_bit_as_they_would_alone(agent, ris
         runs.append(train(agent, level, *world, out=f"run{index}", **schedule))
     configs, sources = [run.config for run in runs], [run.source() for run in runs]
     assert len(set(map(sharing_key, configs))) == 1
-    together = Driver(configs, sources, torch.device("cpu")).train_all()
+    together = WorldsDriver(configs, sources, torch.device("cpu")).train_all(len(configs))
     alone = [read_tensors(run.path / "checkpoint.safetensors") for run in runs]
     torch.testing.assert_close(together, alone, rtol=0, atol=0)
 

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqrl.agents.games.table import PLAYERS
 from uqrl.agents.learner import Learner, Task, restore
-from uqrl.agents.table import AGENTS, require_actions, risk_for
+from uqrl.agents.table import AGENTS, require_actions, risk_for, settings_of
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
 from uqrl.core.settings import About, Settings
@@ -61,7 +62,13 @@ class RunConfig:
     solved_rule: SolvedRule | None
 
     def __post_init__(self) -> None:
-        require_actions(self.agent, self.spaces)
+        if not self.plays:
+            require_actions(self.agent, self.spaces)
+
+    @property
+    def plays(self) -> bool:
+        """Whether this is a run of self-play."""
+        return self.agent in PLAYERS
 
     @classmethod
     def of(
@@ -88,7 +95,7 @@ class RunConfig:
     @property
     def risk_scope(self) -> str:
         """`episode` if the risk is of the whole episode's return, or `step` if of the rest."""
-        whole = self.risk.kind in AGENTS[self.agent].episode_risks and not self.risk.neutral
+        whole = not self.risk.neutral and self.risk.kind in AGENTS[self.agent].episode_risks
         return "episode" if whole else "step"
 
     def learner_class(self) -> type[Learner]:
@@ -117,7 +124,7 @@ class RunConfig:
             )
         return cls(
             fields["agent"],
-            AGENTS[fields["agent"]].settings.from_options(fields["settings"], "setting"),
+            settings_of(fields["agent"]).from_options(fields["settings"], "setting"),
             Risk.parse(fields["risk"]),
             Schedule(**fields["schedule"]),
             Recipe(**fields["env"]),

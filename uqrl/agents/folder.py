@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
 from uqrl.agents.config import RunConfig
+from uqrl.agents.games.run import GameRun
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
 from uqrl.core.storage import read_json, read_tensors, write_tensors, write_text
@@ -14,6 +16,12 @@ from uqrl.data.tables import write_table
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World
 from uqrl.envs.sources import EnvLike
+
+AnyRun = Run | GameRun
+
+
+def run_of(config: RunConfig, state: Mapping[str, Tensor], path: Path | None, env: Any) -> AnyRun:
+    return (GameRun if config.plays else Run)(config, state, path, env)
 
 
 class RunFolder:
@@ -61,17 +69,15 @@ class RunFolder:
             raise UqrlError(f"The run's checkpoint, {self._checkpoint}, is missing.")
         return None
 
-    def open(self, env: EnvLike | None = None) -> Run:
+    def open(self, env: EnvLike | None = None) -> AnyRun:
         """The run as of its last checkpoint."""
         config, saved = self.read_config(), self.read_checkpoint()
         if saved is None:
             raise UqrlError(f"{self.path} has no checkpoint yet. If it was killed, resume it.")
-        return Run(config, saved, self.path, env)
+        return run_of(config, saved, self.path, env)
 
-    def write_results(self, state: Mapping[str, Tensor], run: Run) -> None:
+    def write_results(self, state: Mapping[str, Tensor], run: AnyRun) -> None:
         """The last checkpoint, and the run's tables."""
         self.write_checkpoint(state)
-        write_table(self.path / "episodes.csv", run.episodes())
-        write_table(self.path / "summary.csv", run.summary())
-        if not (evaluations := run.evaluations()).empty:
-            write_table(self.path / "evaluations.csv", evaluations)
+        for name, table in run.tables().items():
+            write_table(self.path / f"{name}.csv", table)

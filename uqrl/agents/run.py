@@ -98,6 +98,11 @@ class Run:
         order = ["seed", "step", *evaluation.COLUMNS]
         return table[order].sort_values(["seed", "step"], ignore_index=True)
 
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """What its folder holds as CSV."""
+        tables = {"episodes": self.episodes(), "summary": self.summary()}
+        return tables | ({} if (more := self.evaluations()).empty else {"evaluations": more})
+
     def agent(self, seed: int = 0) -> Agent:
         """One seed's agent, on the CPU."""
         seed = int(number("seed", seed, 0, self.config.schedule.seeds - 1, whole=True))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from uqrl.agents.games.table import PLAYERS
 from uqrl.agents.settings import (
     DQNRPSettings,
     DQNSettings,
@@ -139,6 +140,11 @@ AGENTS = Registry(
         ),
     },
 )
+
+
+def settings_of(agent: str) -> type[Settings]:
+    """Of an agent, or of a self-play learner."""
+    return PLAYERS[agent].settings if agent in PLAYERS else AGENTS[agent].settings
 
 
 def risk_for(agent: str, risk: str | Risk | None) -> Risk:

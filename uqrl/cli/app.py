@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import uqrl
-from uqrl.cli import campaigns, labeling, listing, models, runs, solving, studies
+from uqrl.cli import campaigns, games, labeling, listing, models, runs, solving, studies
 
 app = typer.Typer(
     help="Reinforcement learning and prediction, driven by uncertainty.",
@@ -24,6 +24,9 @@ for command in (
     runs.resume,
     runs.evaluate,
     solving.solve,
+    games.selfplay,
+    games.exploit,
+    games.play,
     studies.study,
     studies.report,
     models.fit,

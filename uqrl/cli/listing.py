@@ -8,12 +8,14 @@ from typer import Argument
 
 from uqrl.acquisition.campaigns.table import CRITERIA
 from uqrl.acquisition.table import STRATEGIES
+from uqrl.agents.games.table import PLAYERS
 from uqrl.agents.table import AGENTS
 from uqrl.cli.options import Json
 from uqrl.cli.printing import print_json, print_table
 from uqrl.core.errors import unknown
 from uqrl.core.risk import MEASURES
 from uqrl.core.settings import Settings
+from uqrl.envs.games.table import GAMES
 from uqrl.envs.table import ENVIRONMENTS
 from uqrl.heads.table import HEADS
 from uqrl.workflows.studies.table import STUDIES
@@ -48,6 +50,8 @@ def _everything() -> Tables:
             {"name": name, "summary": row.summary, "gymnasium_id": row.gymnasium_id}
             for name, row in ENVIRONMENTS.items()
         ],
+        "self-play": [{"name": name, "summary": row.summary} for name, row in PLAYERS.items()],
+        "games": [{"name": n, "summary": r.summary, "moves": r.steps} for n, r in GAMES.items()],
         "heads": [
             {"name": name, "summary": row.summary, "can": row.abilities}
             for name, row in HEADS.items()
@@ -68,8 +72,13 @@ def _everything() -> Tables:
 def _about(name: str) -> Tables:
     if name in AGENTS:
         return {"settings": _described(AGENTS[name].settings())}
+    playing = (
+        {"self-play settings": _described(PLAYERS[name].settings())} if name in PLAYERS else {}
+    )
     if name in HEADS:
-        return {"settings": _described(HEADS[name].settings())}
+        return {"settings": _described(HEADS[name].settings())} | playing
+    if playing:
+        return playing
     if name in ENVIRONMENTS:
         options = {"grid": "S"} if name == "gridworld" else {}  # the one option with no default
         row = ENVIRONMENTS[name]
@@ -77,7 +86,9 @@ def _about(name: str) -> Tables:
     if name in (tables := _everything()):
         return {name: tables[name]}
     raise unknown(
-        "agent, head or built-in environment", name, [*AGENTS, *HEADS, *ENVIRONMENTS, *tables]
+        "agent, head or built-in environment",
+        name,
+        [*AGENTS, *HEADS, *PLAYERS, *ENVIRONMENTS, *tables],
     )
 
 

@@ -27,6 +27,13 @@ EnvOptions = Annotated[
     list[str] | None,
     Option("--env-option", metavar="KEY=VALUE", help="Configure the environment; repeatable."),
 ]
+NewFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Where to save.  [default: a new folder in runs/]")
+]
+Set = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting; see `uqrl list NAME`. Repeatable."),
+]
 Seed = Annotated[int, Option(help="Starts the random streams.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]

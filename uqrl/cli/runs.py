@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 import uqrl
-from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS
+from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS, settings_of
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_table, results_only
+from uqrl.core.errors import UqrlError
 from uqrl.core.numerals import figure
 
 if TYPE_CHECKING:
-    from uqrl.agents.run import Run
+    from uqrl.agents.folder import AnyRun
     from uqrl.workflows.overviews import Overview
 
 
@@ -27,14 +28,9 @@ def train(
     steps: Annotated[int | None, Option(help="Steps per seed.  [default: 10000]")] = None,
     episodes: Annotated[int | None, Option(help="Episodes per seed, instead of steps.")] = None,
     risk: Annotated[str | None, Option(metavar="R", help=f"One of {options.RISKS}.")] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to save.  [default: a new folder in runs/]")
-    ] = None,
+    out: options.NewFolder = None,
     env_option: options.EnvOptions = None,
-    set_: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="An agent setting; see `uqrl list AGENT`."),
-    ] = None,
+    set_: options.Set = None,
     eval_every: Annotated[int | None, Option(help="Steps between greedy evaluations.")] = None,
     eval_episodes: Annotated[int, Option(help="Episodes in each, unless it is exact.")] = 10,
     tensorboard: Annotated[bool, Option("--tensorboard", help="Log to DIR/tensorboard.")] = False,
@@ -45,7 +41,7 @@ def train(
 ) -> None:
     """Train an agent, many seeds at once."""
     settings = options.pairs(set_)
-    AGENTS[agent.lower()].settings.from_options(settings, f"{agent} setting")
+    settings_of(agent.lower()).from_options(settings, f"{agent} setting")
     start = partial(
         uqrl.train,
         agent,
@@ -65,7 +61,7 @@ def train(
         **settings,
     )
     with options.folder_for(out, f"{agent}-{Path(env).stem}") as folder:
-        _train_and_report(partial(start, out=folder), json)
+        train_and_report(partial(start, out=folder), json)
 
 
 def resume(
@@ -90,7 +86,7 @@ def resume(
         checkpoint_seconds=checkpoint_seconds,
         progress=True,
     )
-    _train_and_report(start, json)
+    train_and_report(start, json)
 
 
 def evaluate(
@@ -119,7 +115,9 @@ def evaluate(
 
     changes = options.pairs(env_option)
     with results_only():
-        run = RunFolder(folder).open(env)
+        run: Any = RunFolder(folder).open(env)
+        if run.config.plays:
+            raise UqrlError(f"{folder} is a run of self-play. Judge it with `uqrl exploit`.")
         overview = of_evaluation(
             run, episodes=episodes, risk=risk, env_options=changes, seed=seed, device=device
         )
@@ -128,10 +126,10 @@ def evaluate(
             draw_routes(plot, run.source(env_options=changes).world, panels)
         if gif:
             record(run, gif, env_options=changes, seed=seed)
-    _report(run, overview, json)
+    report(run, overview, json)
 
 
-def _train_and_report(start: "Callable[[], Run]", json: bool) -> None:
+def train_and_report(start: "Callable[[], AnyRun]", json: bool) -> None:
     from uqrl.agents.driver import Interrupted
     from uqrl.workflows.overviews import of_training
 
@@ -144,19 +142,20 @@ def _train_and_report(start: "Callable[[], Run]", json: bool) -> None:
         command = f"uqrl resume {shlex.quote(str(stop.run.path))}{again}"
         print(f"Stopped and saved. To continue: {command}", file=sys.stderr)
         raise Exit(130) from None
-    _report(run, of_training(run), json)
+    report(run, of_training(run), json)
     if not json:
         print(f"\nSaved in {run.path}")
 
 
-def _report(run: "Run", overview: "Overview", json: bool) -> None:
+def report(run: "AnyRun", overview: "Overview", json: bool) -> None:
     config, seeds = run.config, run.config.schedule.seeds
     if json:
         about: dict[str, Any] = {"out": str(run.path), "agent": config.agent, "env": overview.env}
         print_json(about | {"risk_scope": config.risk_scope} | overview.as_json())
         return
     scope = "" if config.risk.neutral else f" per {config.risk_scope}"
-    print(f"{config.agent} on {overview.env}, acting on {config.risk}{scope}, ", end="")
+    acting = "" if config.plays else f"acting on {config.risk}{scope}, "
+    print(f"{config.agent} on {overview.env}, {acting}", end="")
     print(f"{seeds:,} seed{'s' * (seeds > 1)}\n")
     rows = [
         [

@@ -99,7 +99,8 @@ def report(
 def _print_results(done: "Study") -> None:
     from uqrl.workflows.reports.tables import result_tables
 
-    for table in result_tables(done) if done.finished() else ():
+    parts = (done.part(games=games) for games in (False, True))
+    for table in (each for part in parts if part.finished() for each in result_tables(part)):
         rows = [[row[0], *(cell[0] or cell[1] for cell in row[1:])] for row in table.rows]
         print_table([table.caption, *table.header[1:]], rows)
         print()

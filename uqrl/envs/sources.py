@@ -49,6 +49,12 @@ class Recipe:
     def built_in(self) -> bool:
         return self.name in ENVIRONMENTS
 
+    def needs_code(self) -> UqrlError:
+        return UqrlError(
+            f"This run trained on your own code ({self.label}), which a run does not store. "
+            "Pass it again, with env= or --env file.py:function."
+        )
+
 
 class Source(ABC):
     """An environment, ready to be copied for each seed.
@@ -85,11 +91,7 @@ class Source(ABC):
         return self.model
 
     def require_spaces(self, trained: Spaces) -> None:
-        if self.spaces != trained:
-            raise UqrlError(
-                f"The run's spaces ({trained}) differ from those of {self.recipe.label} "
-                f"({self.spaces})."
-            )
+        trained.require_same(self.spaces, self.recipe.label)
 
 
 def joint_batch(sources: Sequence[Source], streams: Streams, limit: float = math.inf) -> Batch:
@@ -124,7 +126,7 @@ def open_source(
             return _WorldSource(name, name, row.build(options))
     file, _, function = text.rpartition(":")
     if file.endswith(".py") or text.endswith(".py"):
-        make = _function_in(folder / (file or text), file and function)
+        make = function_in(folder / (file or text), file and function)
         return _GymSource(Recipe(text, None, options), make)
     if text.lower().endswith(".toml") or (folder / text).is_file():
         return _WorldSource(Path(text).stem, "gridworld", Gridworld.read(folder / text, options))
@@ -150,10 +152,7 @@ def reopen_source(
     if env is not None:
         return open_source(env, options if recipe.name in (None, env) else changes)
     if recipe.name is None:
-        raise UqrlError(
-            f"This run trained on your own code ({recipe.label}), which a run does not store. "
-            "Pass it again, with env= or --env file.py:function."
-        )
+        raise recipe.needs_code()
     if recipe.built_in:
         return _WorldSource(recipe.label, recipe.name, ENVIRONMENTS[recipe.name].build(options))
     return _GymSource(replace(recipe, options=options), partial(gymnasium.make, _safe(recipe.name)))
@@ -240,7 +239,7 @@ class _GymSource(Source):
         return env
 
 
-def _function_in(file: Path, name: str) -> Callable[..., Env]:
+def function_in(file: Path, name: str) -> Callable[..., Env]:
     if not file.is_file():
         raise UqrlError(f"There is no file {file}.")
     folder = str(file.resolve().parent)

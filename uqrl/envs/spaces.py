@@ -31,6 +31,7 @@ class Spaces:
         masked: whether the environment says which actions are legal.
         limits: the lowest and the highest continuous action, in its shape. A learner's numbers
             run from -1 to 1.
+        seats: in a PettingZoo game, each player's own fields.
     """
 
     layout: Layout
@@ -38,6 +39,7 @@ class Spaces:
     first_action: int = 0
     masked: bool = False
     limits: list[Any] | None = None
+    seats: list[dict[str, Any]] | None = None
 
     @classmethod
     def of(cls, observations: spaces.Space[Any], actions: spaces.Space[Any]) -> "Spaces":
@@ -74,10 +76,14 @@ class Spaces:
             actions = f"actions from {self.limits[0]} to {self.limits[1]}"
         return f"observing {_described(self.layout)}, with {actions}"
 
-    def encode(self, observation: Any) -> NDArray[Any]:
+    def require_same(self, other: "Spaces", label: str) -> None:
+        if other != self:
+            raise UqrlError(f"The run's spaces ({self}) differ from those of {label} ({other}).")
+
+    def encode(self, observation: Any, *, one_hot: bool = False) -> NDArray[Any]:
         """A copy of one observation, or of a batch with its axes first, as a learner takes it."""
         try:
-            return _encode(self.layout, observation, one_hot=not self.finite)
+            return _encode(self.layout, observation, one_hot=one_hot or not self.finite)
         except UqrlError:
             raise
         except (LookupError, TypeError, ValueError) as error:

@@ -34,9 +34,15 @@ class Adam:
         decay: decoupled weight decay (Loshchilov and Hutter 2019).
     """
 
-    def __init__(self, parameters: list[Tensor], learning_rate: float, decay: float = 0.0) -> None:
+    def __init__(
+        self,
+        parameters: list[Tensor],
+        learning_rate: float,
+        decay: float = 0.0,
+        momentum: float = 0.9,
+    ) -> None:
         self.parameters = parameters
-        self.learning_rate, self.decay = learning_rate, decay
+        self.learning_rate, self.decay, self._momentum = learning_rate, decay, momentum
         self.gradients, self.means, self.squares = (
             packed([torch.zeros_like(tensor) for tensor in parameters]) for _ in range(3)
         )
@@ -60,7 +66,7 @@ class Adam:
             [],
             [count],
             lr=self.learning_rate,
-            beta1=0.9,
+            beta1=self._momentum,
             beta2=0.999,
             weight_decay=self.decay,
             eps=1e-8,

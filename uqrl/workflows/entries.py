@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqrl.agents.run import Run
+from uqrl.agents.folder import AnyRun
 from uqrl.assess.intervals import (
     Estimate,
     iqm_interval,
@@ -38,7 +38,7 @@ class Measure:
     better: int
 
 
-MEASURES = {
+WORLD_MEASURES = {
     "falls": Measure("falls in training", False, -1),
     "cost": Measure("cost in training", False, -1),
     "solved_at": Measure("solved at episode", True, -1),
@@ -49,7 +49,17 @@ MEASURES = {
     "cost_probability": Measure("final chance of any cost", False, -1),
     "regret": Measure("final regret", False, -1),
 }
-COMPARED = ("falls", "cost", "solved_at", "recent_return", "mean", "cvar")
+GAME_MEASURES = {
+    "exploitability": Measure("exact exploitability", False, -1),
+    "gap": Measure("return lost to an exploiter", False, -1),
+    "return_against_random": Measure("return against random play", False, 1),
+    "return_against_lookahead": Measure("return against lookahead", False, 1),
+    "disagreement": Measure("disagreement, nats", False, 1),
+    "parameters": Measure("parameters", False, -1),
+    "seconds": Measure("seconds per seed", False, -1),
+}
+MEASURES = WORLD_MEASURES | GAME_MEASURES
+COMPARED = ("falls", "cost", "solved_at", "recent_return", "mean", "cvar", "exploitability", "gap")
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,7 @@ class Entry:
     """A run and its scores, or why there is none."""
 
     names: Names
-    run: Run | None = None
+    run: AnyRun | None = None
     scores: Scores | None = None
     error: str | None = None
 
@@ -102,12 +112,12 @@ class Entry:
 @dataclass(frozen=True)
 class Finished:
     names: Names
-    run: Run
+    run: Any
     scores: Scores
 
     def values(self, measure: str) -> "pd.Series[float]":
         """A value per seed. A chain that was never solved counts as solved after any other."""
-        column = self.scores.seeds[measure]
+        column = self.scores.seeds.reindex(columns=[measure])[measure]
         unsolved = measure == "solved_at" and self.run.config.solved_rule
         return column.fillna(np.inf) if unsolved else column
 
@@ -130,6 +140,12 @@ class Study:
     def finished(self) -> list[Finished]:
         return [Finished(e.names, e.run, e.scores) for e in self.entries if e.run and e.scores]
 
+    def part(self, *, games: bool) -> "Study":
+        """Its runs of self-play, or the others."""
+        return replace(
+            self, entries=[e for e in self.entries if e.run and e.run.config.plays == games]
+        )
+
     def failures(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.error]
 
@@ -143,6 +159,8 @@ class Study:
                     f"{cell.names}: {lost} of {len(seeds)} seeds diverged and were stopped. The "
                     "final figures leave them out."
                 )
+            if cell.run.config.plays:
+                continue
             wait = max(getattr(settings, name, 0) for name in ("warmup", "train_every"))
             if seeds["steps"].max() < wait:
                 said.append(f"{cell.names} ended before its first update, at step {wait:,}.")
@@ -170,6 +188,9 @@ class Study:
     def telling(self, cells: list[Finished] | None = None) -> list[str]:
         """The measures that say something of some cells, or of all, which no other says."""
         table = pd.concat([cell.scores.seeds for cell in cells or self.finished()])
+        played = [name for name in GAME_MEASURES if name in table]
+        if "mean" not in table:
+            return played
         chain = any(cell.run.config.solved_rule for cell in cells or self.finished())
         judged, hazards = table["mean"].notna().any(), (table["cost"] != table["falls"]).any()
         falls = table["falls"].any() or table["fall_probability"].any()
@@ -184,7 +205,7 @@ class Study:
             "cost_probability": judged and hazards,
             "regret": table["regret"].notna().any(),
         }
-        return [name for name in MEASURES if shown[name]]
+        return [name for name in WORLD_MEASURES if shown[name]] + played
 
     def results(self) -> pd.DataFrame:
         """A row per cell and seed. A cell that failed has one row, with its `error`."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from uqrl.agents.games.run import GameRun
 from uqrl.agents.run import Run
 from uqrl.assess.intervals import Estimate, mean_interval
 from uqrl.core.risk import Risk
@@ -14,6 +15,14 @@ from uqrl.envs.solver import solve_source
 
 # In states x horizon. Past these, the table that closes training leaves the exact figures out.
 _QUICK_TO_EVALUATE, _QUICK_TO_SOLVE_FOR_RISK = 1_000_000, 12_000
+_PLAY_LABELS = {
+    "steps": "moves",
+    "exploitability": "exact exploitability",
+    "disagreement": "disagreement between members, nats",
+    "training_return": "return in self-play",
+    "attacked_return": "return against an exploiter",
+    "gap": "gap between those",
+}
 _JSON_KEYS = ("mean", "low", "high", "values", "optimum")
 
 
@@ -46,9 +55,19 @@ class Overview:
         return {"risk": str(self.risk), "figures": figures, "seeds": seeds, "notes": self.notes}
 
 
-def of_training(run: Run) -> Overview:
+def of_play(run: GameRun, table: pd.DataFrame) -> Overview:
+    """From a table of `GameRun`'s, with a row for each seed."""
+    overview = Overview(run.config.env.label, run.config.risk, table)
+    for column in table.columns.drop(["seed", "diverged"], errors="ignore"):
+        overview.add(column, _PLAY_LABELS.get(column, column.replace("_", " ")))
+    return overview
+
+
+def of_training(run: Run | GameRun) -> Overview:
     """What happened in training and, in a built-in world, how good the final policies are."""
     summary = run.summary()
+    if isinstance(run, GameRun):
+        return of_play(run, summary.merge(run.evaluate(device="cpu")))
     overview = Overview(run.config.env.label, run.config.risk, summary)
     overview.add("steps", "steps")
     overview.add("episodes", "episodes")

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from uqrl.agents.evaluation import Verdict
+from uqrl.agents.games.run import GameRun
 from uqrl.agents.run import SAMPLED_EPISODES, Run
 from uqrl.agents.table import AGENTS
 from uqrl.core.distributions import Atoms
@@ -73,7 +74,9 @@ class Scoring:
     tail: float = DEFAULT_TAIL
     shifts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
-    def score(self, run: Run, seed: int = 0) -> Scores:
+    def score(self, run: Run | GameRun, seed: int = 0) -> Scores:
+        if isinstance(run, GameRun):
+            return Scores(_judged_in_play(run, seed), pd.DataFrame(), pd.DataFrame())
         table = run.summary()
         if not run.has_environment:
             blank = dict.fromkeys((*_FINAL, "regret", "sampled_episodes"), np.nan)
@@ -115,6 +118,11 @@ class Scoring:
             table.insert(0, "shift", name)
             tables.append(table)
         return pd.concat(tables, ignore_index=True)
+
+
+def _judged_in_play(run: GameRun, seed: int) -> pd.DataFrame:
+    table = run.summary().assign(seconds=run.seconds / run.config.schedule.seeds)
+    return table.merge(run.exploit(seed=seed, device="cpu")) if run.has_environment else table
 
 
 def _over_steps(by_pair: Tensor, visits: Tensor) -> Atoms:

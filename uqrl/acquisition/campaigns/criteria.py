@@ -10,8 +10,8 @@ import torch
 from botorch.acquisition.analytic import _log_ei_helper
 from botorch.acquisition.max_value_entropy_search import qLowerBoundMaxValueEntropy
 from botorch.models.model import ModelList
-from botorch.utils.multi_objective.pareto import is_non_dominated
 from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
+from botorch.utils.multi_objective.pareto import is_non_dominated
 from torch import Tensor
 
 from uqrl.acquisition.campaigns.outlook import Outlook

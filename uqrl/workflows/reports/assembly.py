@@ -9,12 +9,12 @@ from typing import Any
 
 from uqrl.acquisition.campaigns.campaign import Campaign
 from uqrl.agents.config import RunConfig
-from uqrl.agents.run import Run
+from uqrl.agents.folder import AnyRun
 from uqrl.core.errors import UqrlError
 from uqrl.report.page import Section, require_free, write_page
 from uqrl.workflows.entries import Entry, Names, Study
 from uqrl.workflows.opening import load
-from uqrl.workflows.reports import axes, maps, tables, training
+from uqrl.workflows.reports import axes, games, maps, tables, training
 from uqrl.workflows.scores import Scoring
 
 _SECTIONS = (
@@ -27,8 +27,8 @@ _SECTIONS = (
     training.cumulative_falls,
     training.return_distributions,
     maps.maps,
-    tables.comparisons,
 )
+_GAMES: tuple[Any, ...] = (games.results, games.curves)
 
 
 def write_report(
@@ -56,7 +56,7 @@ def write_report(
 
         write_campaign_page(campaign, page, paths[0].resolve().name)
         return page
-    if models := [path for path, each in opened.items() if not isinstance(each, Run | Study)]:
+    if models := [path for path, each in opened.items() if not isinstance(each, AnyRun | Study)]:
         raise UqrlError(
             f"{models[0]} is no run or study. A report is on those, or on one campaign."
         )
@@ -75,17 +75,25 @@ def write_study_page(study: Study, path: Path) -> None:
         lead += "; with under ten seeds they tend to be too narrow." if seeds[0] < 10 else "."
 
     def sections() -> Iterator[Section]:
-        return filter(None, (build(study) for build in _SECTIONS if cells))
+        parts = {
+            builds: study.part(games=bool(played))
+            for played, builds in enumerate((_SECTIONS, _GAMES))
+        }
+        parts[(tables.comparisons,)] = study
+        made = (
+            build(part) for builds, part in parts.items() if part.finished() for build in builds
+        )
+        return filter(None, made)
 
     write_page(path, study.title, lead, study.caveats(), sections())
 
 
-def _gathered(opened: Mapping[Path, Run | Study], seed: int) -> Study:
+def _gathered(opened: Mapping[Path, AnyRun | Study], seed: int) -> Study:
     studies = [each for each in opened.values() if isinstance(each, Study)]
     if len(tails := {study.scoring.tail for study in studies}) > 1:
         raise UqrlError(f"These studies have different tails, {sorted(tails)}. Report each alone.")
     scoring = Scoring(tails.pop()) if tails else Scoring()
-    runs = [each for each in opened.values() if isinstance(each, Run)]
+    runs = [each for each in opened.values() if isinstance(each, AnyRun)]
     names = dict(zip(runs, _told_apart(runs), strict=True))
     found = [
         (str(path), entry)
@@ -103,7 +111,7 @@ def _gathered(opened: Mapping[Path, Run | Study], seed: int) -> Study:
     return Study(title, _without_clashes(found), scoring)
 
 
-def _told_apart(runs: Sequence[Run]) -> Iterator[Names]:
+def _told_apart(runs: Sequence[AnyRun]) -> Iterator[Names]:
     """Name each run by the options and settings in which it differs from others of its kind."""
     configs = [run.config for run in runs]
 

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from uqrl.agents.config import RunConfig
-from uqrl.agents.table import AGENTS
+from uqrl.agents.games.driver import game_config
+from uqrl.agents.games.table import PLAYERS
+from uqrl.agents.table import settings_of
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.toml import read_toml
-from uqrl.envs.sources import Source, open_source, reopen_source
+from uqrl.envs.games.sources import open_game, reopen_game
+from uqrl.envs.sources import open_source, reopen_source
 from uqrl.workflows.entries import Names
 from uqrl.workflows.scores import AS_TRAINED, COLUMNS, DEFAULT_TAIL, Scoring
 from uqrl.workflows.studies.identity import fingerprint, stem
@@ -49,8 +52,8 @@ class Cell:
     make: Any
     stem: str
 
-    def source(self) -> Source:
-        return reopen_source(self.config.env, self.make)
+    def source(self) -> Any:
+        return (reopen_game if self.config.plays else reopen_source)(self.config.env, self.make)
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class _Grid:
         self, folder: Path, agents: dict[str, Keys], envs: dict[str, Keys], axes: list[str]
     ) -> None:
         self._folder, self._tables, self._axes = folder, {"env": envs, "agent": agents}, axes
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, Any] = {}
         self._unused = {f"[{key}s.{name}]" for key in self._tables for name in self._tables[key]}
         self._settings: dict[str, bool] = {}
 
@@ -137,17 +140,18 @@ class _Grid:
         keys = _over(keys, {key: v for key, v in changes.items() if key not in self._tables})
 
         agent = str(keys["agent"]).lower()
-        known, settings = AGENTS[agent].settings.describe(), within(keys, SETTING)
+        known, settings = settings_of(agent).describe(), within(keys, SETTING)
         for name in settings.keys() - within(own["agent"], SETTING).keys():
             # A setting for the whole study goes to the agents that have it.
             self._settings[name] = name in known or self._settings.get(name, False)
             if name not in known:
                 del settings[name]
-        source = self._source(keys["env"], within(keys, OPTION))
+        source = self._source(keys["env"], within(keys, OPTION), agent in PLAYERS)
         schedule = {"seeds": DEFAULT_SEEDS} | {
             key: keys[key] for key in SCHEDULE_KEYS if key in keys
         }
-        config = RunConfig.of(agent, source, keys.get("risk"), settings, **schedule)
+        configured: Any = game_config if agent in PLAYERS else RunConfig.of
+        config = configured(agent, source, keys.get("risk"), settings, **schedule)
 
         labels = {
             "agent": titles["agent"] or agent,
@@ -176,9 +180,9 @@ class _Grid:
         taken = [*COLUMNS, *(other.rpartition(".")[2] for other in self._axes if other != axis)]
         return short if short not in taken else axis if short != axis else f"vary.{axis}"
 
-    def _source(self, env: Any, options: dict[str, Any]) -> Source:
-        if (key := repr((env, options))) not in self._sources:
-            self._sources[key] = open_source(env, options, self._folder)
+    def _source(self, env: Any, options: dict[str, Any], game: bool) -> Any:
+        if (key := repr((env, options, game))) not in self._sources:
+            self._sources[key] = (open_game if game else open_source)(env, options, self._folder)
         return self._sources[key]
 
 
@@ -206,6 +210,8 @@ def _check_shift(name: str, options: Mapping[str, Any], cells: list[Cell]) -> No
     if name == AS_TRAINED:
         raise UqrlError(f"The name {name!r} is kept for the world without a shift.")
     for cell in {cell.names.world: cell for cell in cells}.values():
+        if cell.config.plays:
+            raise UqrlError(f"Shifts are for environments, and {cell.names.world} is a game.")
         try:
             reopen_source(cell.config.env, cell.make, options).require_spaces(cell.config.spaces)
         except UqrlError as error:

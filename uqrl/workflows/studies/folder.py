@@ -11,8 +11,7 @@ from typing import Any
 
 from torch import Tensor
 
-from uqrl.agents.folder import RunFolder
-from uqrl.agents.run import Run
+from uqrl.agents.folder import AnyRun, RunFolder, run_of
 from uqrl.core.errors import UqrlError
 from uqrl.core.storage import new_folder, read_json, write_text
 from uqrl.data.tables import write_table
@@ -54,10 +53,10 @@ class StudyFolder:
             f for f in folders if not f.path.exists() or f.read_config().to_json() == wanted
         )
 
-    def add(self, cell: Cell, state: Mapping[str, Tensor]) -> Run:
+    def add(self, cell: Cell, state: Mapping[str, Tensor]) -> AnyRun:
         """Save a run, which appears whole or not at all."""
         path = self.place(cell).path
-        run = Run(cell.config, state, path, cell.make)
+        run = run_of(cell.config, state, path, cell.make)
         with new_folder(path) as draft:
             world = cell.source().world if cell.config.env.built_in else None
             RunFolder(draft).write_config(cell.config, world)
@@ -113,7 +112,7 @@ class StudyFolder:
                 (self.path / name).rename(earlier / name)
 
 
-def stored_scores(run: Run, scoring: Scoring) -> Scores:
+def stored_scores(run: AnyRun, scoring: Scoring) -> Scores:
     """A run's scores, which are worked out once and kept in its folder, if it has one."""
     if run.path is None:
         return scoring.score(run)

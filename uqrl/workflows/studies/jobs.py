@@ -8,14 +8,16 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from uqrl.agents.driver import Driver, most_steps, sharing_key
 from uqrl.agents.table import AGENTS, AgentRow
+from uqrl.agents.training import driver_for
+from uqrl.agents.worlds_driver import most_steps, sharing_key
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.workflows.studies.design import Cell
 
 _BYTES_PER_JOB = {"cpu": 2**30, "cuda": 2**34}
 _STEP_OVERHEAD = 20e6  # in bytes of footprint that would take as long
+_MOVES_PER_STEP = 50
 
 Ending = bytes | str
 """A cell's checkpoint as safetensors, or why it failed."""
@@ -31,12 +33,13 @@ class Job:
     """
 
     cells: dict[int, Cell]
-    row: AgentRow
+    row: AgentRow | None
     effort: float
 
     def run(self, device: str) -> dict[int, Ending]:
         """Train the cells together or, if that fails, each alone, so that only the faulty fail."""
-        AGENTS.setdefault(next(iter(self.cells.values())).config.agent, self.row)
+        if self.row:
+            AGENTS.setdefault(next(iter(self.cells.values())).config.agent, self.row)
         endings = _train(self.cells, device)
         if len(endings) > 1 and isinstance(next(iter(endings.values())), str):
             for number, cell in self.cells.items():
@@ -50,9 +53,13 @@ class Job:
 def plan_jobs(cells: Mapping[int, Cell], device: torch.device) -> list[Job]:
     """Batch the cells that can share a driver, as far as memory allows; the longest first."""
     groups: dict[str, list[int]] = defaultdict(list)
-    for number, cell in cells.items():
-        groups[sharing_key(cell.config)].append(number)
     jobs = []
+    for number, cell in cells.items():
+        if (config := cell.config).plays:
+            moves = config.schedule.seeds * config.schedule.budget
+            jobs.append(Job({number: cell}, None, moves / _MOVES_PER_STEP))
+        else:
+            groups[sharing_key(config)].append(number)
     for numbers in groups.values():
         first = cells[numbers[0]]
         config, learner = first.config, first.config.learner_class()
@@ -81,7 +88,7 @@ def reason(error: BaseException) -> str:
 def _train(cells: Mapping[int, Cell], device: str) -> dict[int, Ending]:
     try:
         configs, sources = [c.config for c in cells.values()], [c.source() for c in cells.values()]
-        states = Driver(configs, sources, pick_device(device)).train_all()
+        states = driver_for(configs, sources, pick_device(device)).train_all(len(cells))
     except Exception as error:
         return dict.fromkeys(cells, reason(error))
     packed = (

@@ -11,7 +11,7 @@ import torch
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from uqrl.agents.run import Run
+from uqrl.agents.folder import AnyRun, run_of
 from uqrl.core.devices import one_thread, pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
@@ -128,15 +128,15 @@ def _earlier(cell: Cell, folder: StudyFolder, scoring: Scoring) -> Entry | None:
         return Entry(cell.names, error=f"{error} To train it again, remove that run's folder.")
 
 
-def _kept(cell: Cell, ending: bytes, folder: StudyFolder | None) -> Run:
+def _kept(cell: Cell, ending: bytes, folder: StudyFolder | None) -> AnyRun:
     state = checkpoint(ending)
     if folder is None:
-        return Run(cell.config, state, None, cell.make)
+        return run_of(cell.config, state, None, cell.make)
     place = folder.place(cell)  # two names can stand for one run
     return place.open(cell.make) if place.path.exists() else folder.add(cell, state)
 
 
-def _scored(cell: Cell, run: Run, scoring: Scoring) -> Entry:
+def _scored(cell: Cell, run: AnyRun, scoring: Scoring) -> Entry:
     try:
         with one_thread():  # the other cores may be training
             return Entry(cell.names, run, stored_scores(run, scoring))

@@ -1,0 +1,1 @@
+"""Games with turns: ours as tensors, and any of PettingZoo's."""
