@@ -8,13 +8,17 @@ import pytest
 import torch
 from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import check_estimator
+from torch import nn
 
 import uqrl
 from uqrl.core import graphs
 from uqrl.heads import Classifier, Regressor
-from uqrl.heads.table import CLASSIFY, HEADS, REGRESS
+from uqrl.heads.table import CLASSIFY, DRAW_FUNCTIONS, HEADS, REGRESS, TAKE_A_NETWORK
 
 SMALL = {"hidden": (32, 32), "members": 4, "epochs": 150, "learning_rate": 0.01}
+SMALL |= {"draws": 12, "chains": 1, "warmup": 15, "samples": 12, "depth": 4}
+KINDS_OF_HEAD = [*[*HEADS][:7], "masksembles", "rvm", "nuq", "evidential"]
+pytestmark = pytest.mark.filterwarnings("ignore:hmc has not converged")
 KINDS = {CLASSIFY: Classifier, REGRESS: Regressor}
 CASES = [(name, task, ()) for name, row in HEADS.items() for task in KINDS if task in row.abilities]
 VARIANTS = [
@@ -22,6 +26,8 @@ VARIANTS = [
     ("gp", REGRESS, (("varying_noise", True),)),
     ("gp", REGRESS, (("exact_rows", 50), ("inducing", 40))),
     ("gp", CLASSIFY, (("exact_rows", 50), ("inducing", 40))),
+    ("ensemble", CLASSIFY, (("mixup", 0.2), ("focal", 1), ("label_smoothing", 0.05))),
+    ("repulsive", REGRESS, (("space", "weight"),)),
     ("linear", REGRESS, (("degree", 2),)),
 ]
 every_head = pytest.mark.parametrize("case", CASES, ids=str)
@@ -136,11 +142,13 @@ def test_awkward_data_gives_finite_beliefs(case):
         np.testing.assert_allclose(model.predict(new), 3)
 
 
-@every_head
+@pytest.mark.parametrize("case", [c for c in CASES if c[0] in KINDS_OF_HEAD], ids=str)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_it_passes_scikit_learns_checks(case):
-    short = {"epochs": 50} if "epochs" in HEADS[case[0]].settings.describe() else {}
-    check_estimator(make(case, **short))
+    """The checks are of the estimator, so one head that is built in each way stands for its kind."""
+    check_estimator(
+        make(case, **({"epochs": 50} if "epochs" in HEADS[case[0]].settings.describe() else {}))
+    )
 
 
 @pytest.mark.gpu
@@ -156,3 +164,44 @@ def test_it_fits_on_cuda_as_eagerly_and_opens_on_the_cpu(case, monkeypatch):
     )
     monkeypatch.setattr(graphs, "_Graph", lambda stage: stage)
     torch.testing.assert_close(parts(make(case, device="cuda").fit(X, y).belief(X)), on_card)
+
+
+def convolutional(shape, outputs):
+    layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(0.1), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(16, outputs))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "head", [n for n, r in HEADS.items() if {CLASSIFY, TAKE_A_NETWORK} <= {*r.abilities}]
+)
+def test_it_takes_a_convolutional_network_and_a_batch_that_members_do_not_divide(head, device):
+    y = np.arange(61) % 2
+    images = np.random.default_rng(0).normal(size=(61, 1, 4, 4)) + 2.0 * y[:, None, None, None]
+    short = {"epochs": 40, "batch_size": 31} if head != "hmc" else {}
+    model = make((head, CLASSIFY, ()), network=convolutional, device=device, **short).fit(images, y)
+    model.save("model")
+    loaded = uqrl.load("model", network=convolutional, device="cpu")
+    assert loaded.score(images, y) > 0.85
+    torch.testing.assert_close(
+        parts(loaded.belief(images[:1])), parts(model.belief(images))[:1], rtol=0.02, atol=2e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "case",
+    [c for c in CASES if c[1] == REGRESS and DRAW_FUNCTIONS in HEADS[c[0]].abilities],
+    ids=str,
+)
+def test_a_surrogate_has_the_beliefs_moments_and_their_gradients(case):
+    rows = torch.tensor(
+        [[0.3, 0.2], [0.3, 0.2], [1.5, -2]], dtype=torch.float64, requires_grad=True
+    )
+    posterior, belief = (
+        fitted(case).as_botorch().posterior(rows),
+        fitted(case).belief(rows.detach()),
+    )
+    torch.testing.assert_close(posterior.mean[:, 0].detach(), belief.mean)
+    torch.testing.assert_close(posterior.variance[:, 0].detach(), belief.epistemic)
+    torch.testing.assert_close(*posterior.rsample()[0, :2], rtol=0, atol=1e-3)
+    assert torch.autograd.grad(posterior.mean.sum(), rows)[0][0, 0] > 0.5

@@ -1,6 +1,6 @@
 """Estimates over seeds, with 95% intervals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from uqrl.core.errors import UqrlError
 
 _RESAMPLES = 2000
 _FEWEST_VALUES = 3
+_ROW_RESAMPLES, _MOST_RESAMPLED = 200, 4000
 _COUNTS_AT_ONCE = 2**21
 _STANDS_FOR_INFINITY = 1e300
 
@@ -103,3 +104,29 @@ def _tails(count: int) -> list[float]:
     """
     tail = float(ndtr(np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.025)))
     return [tail, 1 - tail]
+
+
+def row_intervals(
+    scores: Callable[..., dict[str, float]], columns: Sequence[NDArray[Any]], seed: int = 0
+) -> dict[str, Estimate]:
+    """`scores(*columns)`, with the spread of bootstrap samples of the rows laid around each.
+
+    Past a few thousand rows the samples are smaller, and their spread is scaled to suit.
+    """
+    rows, centres, random = len(columns[0]), scores(*columns), np.random.default_rng(seed)
+    size = min(rows, _MOST_RESAMPLED)
+    picks = random.integers(rows, size=(_ROW_RESAMPLES, size))
+    samples = np.array([[*scores(*(column[own] for column in columns)).values()] for own in picks])
+    found = {}
+    for (name, centre), values in zip(centres.items(), samples.T, strict=True):
+        values = values[np.isfinite(values)]
+        ends = np.full(2, np.nan)
+        if rows >= _FEWEST_VALUES and np.isfinite(centre) and len(values) > _ROW_RESAMPLES / 2:
+            reach = np.quantile(values, [0.025, 0.975]) - np.median(values)
+            ends = centre + reach * (size / rows) ** 0.5
+            ends = ends.clip(
+                0 if values.min() >= 0 <= centre else None,
+                1 if values.max() <= 1 >= centre else None,
+            )
+        found[name] = Estimate(centre, *ends.tolist(), rows)
+    return found

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import uqrl
-from uqrl.cli import campaigns, games, labeling, listing, models, runs, solving, studies
+from uqrl.cli import campaigns, diagnosis, games, labeling, listing, models, runs, solving, studies
 
 app = typer.Typer(
     help="Reinforcement learning and prediction, driven by uncertainty.",
@@ -31,6 +31,11 @@ for command in (
     studies.report,
     models.fit,
     models.predict,
+    diagnosis.compare,
+    diagnosis.assess,
+    diagnosis.outliers,
+    diagnosis.audit,
+    diagnosis.explain,
 ):
     app.command()(command)
 app.add_typer(labeling.app, name="label")

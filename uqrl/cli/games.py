@@ -4,7 +4,7 @@ import secrets
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -83,7 +83,7 @@ def exploit(
             table = run.exploit(steps=steps, games=games, seed=seed, device=device)
         runs.report(run, of_play(run, table), json)
         return
-    rows = []
+    rows: list[Any] = []
     for path in against:
         with results_only():
             table = run.against(_open(path, env), games=games, seed=seed, device=device)

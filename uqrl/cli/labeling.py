@@ -75,7 +75,7 @@ def init(
         encoder=encoder,
         id_column=id_,
         label=label,
-        classes=classes and _names(classes),
+        classes=classes and options.names(classes),
         new_classes=new_class or (),
         holdout=holdout,
         task=task.lower(),
@@ -331,7 +331,7 @@ def simulate(
         sizes = {"seeds": seeds, "budget": budget, "batch": batch, "seed": seed}
         given: dict[str, Any] = sources | sizes
         done, choice = simulate_table(
-            table, label, strategies=_names(strategy or []), device=device, **given
+            table, label, strategies=options.names(strategy or []), device=device, **given
         )
         done.write(folder, table.name)
     if json:
@@ -360,10 +360,6 @@ def _write(project: "Project", make: Any, out: Path | None, name: str, json: boo
 
     path, rows = write_new(lambda: make(project), out, project.folder / name)
     say(json, {"out": str(path), "rows": rows}, f"Wrote {rows:,} rows to {path}")
-
-
-def _names(given: list[str]) -> list[str]:
-    return [name.strip() for each in given for name in each.split(",") if name.strip()]
 
 
 def _described(imported: "Imported") -> str:

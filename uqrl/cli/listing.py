@@ -10,6 +10,7 @@ from uqrl.acquisition.campaigns.table import CRITERIA
 from uqrl.acquisition.table import STRATEGIES
 from uqrl.agents.games.table import PLAYERS
 from uqrl.agents.table import AGENTS
+from uqrl.assess.table import DETECTORS
 from uqrl.cli.options import Json
 from uqrl.cli.printing import print_json, print_table
 from uqrl.core.errors import unknown
@@ -61,6 +62,9 @@ def _everything() -> Tables:
             for name, row in STRATEGIES.items()
         ],
         "acquisitions": [{"name": name, "summary": row.summary} for name, row in CRITERIA.items()],
+        "detectors": [
+            {"name": n, "summary": r.summary, "needs": r.needs} for n, r in DETECTORS.items()
+        ],
         "studies": [
             {"name": name, "summary": tomllib.loads(path.read_text(encoding="utf-8"))["title"]}
             for name, path in STUDIES.items()

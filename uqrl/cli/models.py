@@ -6,41 +6,25 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from uqrl.assess.table import LABELS
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_table, working
-from uqrl.heads.table import DEFAULT_HEAD, HEADS
+from uqrl.heads.table import DEFAULT_HEAD
 
-Table = Annotated[Path, Argument(metavar="TABLE", help="CSV, TSV, xlsx, Parquet or JSON lines.")]
 _MOST_NAMES = 12
-_LABELS = {
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "ece": "calibration error (ECE)",
-    "auroc": "AUROC of confidence against correctness",
-    "coverage": "coverage at 90%",
-} | {name: name.upper() for name in ("rmse", "mae", "nll", "crps")}
 
 
 def fit(
-    table: Table,
+    table: options.Table,
     target: Annotated[str, Option(metavar="COLUMN", help="What to predict.")],
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to save.  [default: a new folder in runs/]")
-    ] = None,
-    head: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(HEADS)}.")] = DEFAULT_HEAD,
-    task: Annotated[
-        str | None, Option(metavar="classification|regression", help="[default: from the target]")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
-    ] = None,
+    out: options.NewFolder = None,
+    head: Annotated[str, Option(metavar="NAME", help="See `uqrl list heads`.")] = DEFAULT_HEAD,
+    task: options.Task = None,
+    ignore: options.Ignore = None,
     calibration: Annotated[
         str | None, Option(metavar="METHOD", help="conformal, isotonic, temperature or variance.")
     ] = None,
-    set_: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="A head's setting; see `uqrl list HEAD`."),
-    ] = None,
+    set_: options.Set = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     json: options.Json = False,
@@ -77,14 +61,14 @@ def fit(
             role += " (as asked, or as identifiers or constants)" * (role == "ignored")
             print(f"{role.capitalize()}: {', '.join(map(str, names[:_MOST_NAMES]))}{more}")
     print()
-    rows = [[_LABELS.get(name, name), score] for name, score in done.scores.items()]
+    rows = [[LABELS.get(name, name), score] for name, score in done.scores.items()]
     print_table([f"on {done.held_out:,} held-out rows", ""], rows)
     print(f"\nFitted again on all rows, and saved in {folder}")
 
 
 def predict(
     folder: Annotated[Path, Argument(metavar="DIR", help="A model's folder.")],
-    table: Table,
+    table: options.Table,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A new table.  [default: TABLE-predictions]")
     ] = None,

@@ -34,6 +34,13 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting; see `uqrl list NAME`. Repeatable."),
 ]
+Table = Annotated[Path, Argument(metavar="TABLE", help="CSV, TSV, xlsx, Parquet or JSON lines.")]
+Task = Annotated[
+    str | None, Option(metavar="classification|regression", help="[default: from the target]")
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
+]
 Seed = Annotated[int, Option(help="Starts the random streams.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
@@ -58,6 +65,11 @@ def pairs(items: list[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             values[key] = text
     return values
+
+
+def names(given: list[str] | None) -> list[str]:
+    """From an option that may be repeated, or hold a list with commas."""
+    return [name.strip() for each in given or () for name in each.split(",") if name.strip()]
 
 
 @contextmanager

@@ -6,9 +6,13 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from uqrl.core.numerals import figure
+
+if TYPE_CHECKING:
+    from uqrl.workflows.findings import Findings
 
 _LONGEST_UNBROKEN = 40
 
@@ -39,6 +43,27 @@ def print_records(rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
         print()
         print_table([key.replace("_", " ") for key in rows[0]], ([*row.values()] for row in rows))
+
+
+def print_findings(found: "Findings", folder: Path, json: bool) -> None:
+    for doubt in found.doubts:
+        print(f"Warning: {doubt}", file=sys.stderr)
+    files = {name: str(folder / f"{name}.csv") for name in found.tables}
+    if json:
+        paths = {"out": str(folder), "report": str(folder / "report.html"), "tables": files}
+        print_json(paths | found.facts | {"warnings": found.doubts})
+        return
+    print(found.lead)
+    for table in found.shown:
+        rows = (
+            [c if isinstance(c, str) else f"{c[0]} ({c[1]})" if c[1] else c[0] for c in row]
+            for row in table.rows
+        )
+        print()
+        print_table(
+            [table.header[0] if len(found.shown) == 1 else table.caption, *table.header[1:]], rows
+        )
+    print(f"\nTables: {', '.join(files.values())}\nReport: {folder / 'report.html'}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

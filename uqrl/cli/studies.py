@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 import uqrl
 from uqrl.cli import options
-from uqrl.cli.printing import print_json, print_table, results_only
+from uqrl.cli.printing import print_findings, print_json, print_table, results_only, working
 from uqrl.workflows.studies.table import STUDIES
 
 if TYPE_CHECKING:
@@ -45,11 +45,17 @@ def study(
         text = STUDIES[spec.lower()].read_text(encoding="utf-8")
         print_json({"study": spec.lower(), "toml": text}) if json else print(text, end="")
         return
+    from uqrl.workflows.experiments.running import is_experiment, run_experiment
     from uqrl.workflows.studies.running import conduct
 
-    out = out or Path("runs") / ("study-" + re.sub(r"\W+", "-", Path(spec).stem))
+    asked, out = out, out or Path("runs") / ("study-" + re.sub(r"\W+", "-", Path(spec).stem))
     given = {"seeds": seeds, "steps": steps, "episodes": episodes, "seed": seed}
     changes = {key: value for key, value in given.items() if value is not None}
+    if is_experiment(spec):
+        with options.folder_for(asked, out.name) as folder, working(f"Running {spec}"):
+            found = run_experiment(spec, changes, folder, device)
+        print_findings(found, folder, json)
+        return
     try:
         with results_only():
             done = conduct(

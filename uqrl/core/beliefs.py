@@ -157,6 +157,41 @@ class ClassBelief:
         return replace(self, draws=tensors["draws"])
 
 
+@dataclass(frozen=True, kw_only=True)
+class ScoredBelief(ClassBelief):
+    """One prediction, with a single-pass head's own scores in place of what draws would give.
+
+    Attributes:
+        scores: epistemic and aleatoric, neither negative: `2 x rows`.
+    """
+
+    scores: Tensor
+
+    @classmethod
+    def of(cls, probs: Tensor, epistemic: Tensor, aleatoric: Tensor | None = None) -> Self:
+        """By default, the aleatoric score is the entropy."""
+        aleatoric = entropy(probs) if aleatoric is None else aleatoric
+        return cls(probs[None], scores=torch.stack([epistemic, aleatoric]).clamp_min(0))
+
+    @property
+    def epistemic(self) -> Tensor:
+        return self.scores[0]
+
+    @property
+    def aleatoric(self) -> Tensor:
+        return self.scores[1]
+
+    @property
+    def total(self) -> Tensor:
+        return self.scores.sum(dim=0)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {"draws": self.draws, "scores": self.scores}
+
+    def _with(self, tensors: dict[str, Tensor]) -> Self:
+        return replace(self, draws=tensors["draws"], scores=tensors["scores"])
+
+
 AnyBelief = Belief | ClassBelief
 Joined = TypeVar("Joined", bound=AnyBelief)
 
@@ -176,6 +211,9 @@ def joined(chunks: Iterable[Joined], rows: int) -> Joined:
 
 def interleaved(beliefs: Sequence[Joined]) -> Joined:
     """A belief that takes its draws from each of `beliefs` in turn."""
+    if isinstance(beliefs[0], ScoredBelief):  # which has one draw, so they are averaged
+        each = [belief._tensors() for belief in beliefs]
+        return beliefs[0]._with({n: torch.stack([t[n] for t in each]).mean(0) for n in each[0]})  # type: ignore[return-value]
     mixed = {name: part.clone() for name, part in beliefs[0]._tensors().items()}
     for turn, belief in enumerate(beliefs):
         for name, part in belief._tensors().items():

@@ -1,6 +1,7 @@
 """Texts and images as vectors, through pretrained encoders."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _NEEDS = {"text": ("sentence_transformers", "text"), "images": ("transformers", 
 _IMAGES_AT_ONCE = 16
 
 
+@lru_cache(maxsize=1)
 def load_encoder(kind: str, name: str, device: torch.device) -> Embed:
     """The encoder of that name, or in that folder, for `text` or `images`."""
     module, extra = _NEEDS[kind]

@@ -119,6 +119,17 @@ class Encoder:
             )
         return inputs
 
+    def places(self) -> list[slice]:
+        """Where each column's number, or its flags for categories, lie in an encoded row."""
+        numeric = [column for column in self.columns if column.categories is None]
+        start, found = len(numeric) + sum(column.missing for column in numeric), []
+        for column in self.columns:
+            if column.categories is None:
+                found.append(slice(at := numeric.index(column), at + 1))
+            else:
+                found.append(slice(start, start := start + len(column.categories)))
+        return found
+
     def line(self) -> tuple[Floats, Floats]:
         """What `encode` subtracts and then multiplies by, if that is all it does."""
         if other := [c.name for c in self.columns if c.categories is not None or c.missing]:

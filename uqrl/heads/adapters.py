@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from uqrl.core.beliefs import Belief, GaussianBelief
+from uqrl.core.devices import own_generators, seed_generators
 from uqrl.core.distributions import GaussianMixture
 from uqrl.core.errors import UqrlError
 from uqrl.heads.neural import probes
@@ -76,6 +77,34 @@ def adapter_for(model: Any, draws: int, seed: int) -> Adapter:
 
 def is_forest(model: Any) -> bool:
     return isinstance(model[-1] if isinstance(model, Pipeline) else model, _FORESTS)
+
+
+class Augmented(Adapter):
+    """Test-time augmentation. A random function gets the same random numbers for every batch."""
+
+    def __init__(self, adapter: Adapter, augment: Any, draws: int, seed: int) -> None:
+        self._changes = [augment] * draws if callable(augment) else augment
+        if not (
+            isinstance(self._changes, Sequence)
+            and self._changes
+            and all(map(callable, self._changes))
+        ):
+            raise UqrlError("augment must be a function, or a list of them.")
+        self._adapter, self._seed = adapter, seed
+        self.classes, self.rows_at_once = adapter.classes, adapter.rows_at_once
+
+    def task(self, sample: Any) -> str:
+        return self._adapter.task(sample)
+
+    def outputs(self, rows: Any) -> Tensor:
+        host, of_module = torch.device("cpu"), isinstance(self._adapter, _Module)
+        with own_generators(host):
+            seed_generators(self._seed, host)
+            copies = (
+                _tensor(rows).clone() if of_module else copy.copy(rows) for _ in self._changes
+            )
+            changed = (change(each) for change, each in zip(self._changes, copies, strict=True))
+            return torch.cat([self._adapter.outputs(each) for each in changed])
 
 
 class _Several(Adapter):

@@ -76,7 +76,7 @@ class _Posterior(GPyTorchPosterior):  # type: ignore[misc]
         return self._marginals[1][..., None]
 
     @cached_property
-    def distribution(self) -> MultivariateNormal:
+    def distribution(self) -> MultivariateNormal:  # type: ignore[override]
         mean, joint = self._in_units(*self._function.joint(self._inputs))
         root = cholesky(joint + (self._noise + 1e-10 * self._scale**2).diag_embed())
         return MultivariateNormal(mean, CholLinearOperator(TriangularLinearOperator(root)))

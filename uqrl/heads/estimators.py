@@ -29,6 +29,7 @@ from uqrl.heads.table import (
     HEADS,
     REGRESS,
     TAKE_A_NETWORK,
+    TAKE_OUTLIERS,
     require_ability,
 )
 
@@ -86,8 +87,12 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         return "head_" in vars(self)
 
     @torch.no_grad()
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from an array, a tensor, a data frame, or a `DataLoader` of (inputs, targets)."""
+    def fit(self, X: Any, y: Any = None, *, outliers: Any = None) -> Self:
+        """Learn from an array, a tensor, a data frame, or a `DataLoader` of (inputs, targets).
+
+        Args:
+            outliers: rows of no class, about which a classifier is to learn to be unsure.
+        """
         method = self.calibration and self.method_name(self.calibration)
         self._problem((), 0)  # bad settings are named before any work
         rows = feeding.rows_of(X, self.seed, any_shape=self.network is not None)
@@ -103,7 +108,8 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
             feeding.fitted_encoder(own, self.network is not None, self.scale_inputs)
         )
         inputs = feeding.inputs_by_position(rows, training, self.encoder_, head.device)
-        head.fit(Rows(inputs, self._scaled(encoded[training]).to(head.device)))
+        strays = None if outliers is None else self._encoded_outliers(outliers).to(head.device)
+        head.fit(Rows(inputs, self._scaled(encoded[training]).to(head.device), strays))
         head.learned = {name: t.contiguous() for name, t in head.learned.items()}  # as when loaded
         self.head_, self.recalibrations_ = head, []
         self.seen_ = overlap.fingerprints(self._encoded_chunks(rows), encoded)[training]
@@ -125,6 +131,27 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array([c.name for c in encoder.columns], dtype=object)
         problem = self._problem(encoder.shape, len(getattr(self, "classes_", ())))
         return HEADS[self.fitted_name_].head_class()(problem)
+
+    def _encoded_outliers(self, outliers: Any) -> Tensor:
+        if self.ability != CLASSIFY:
+            raise UqrlError("Only a classifier can learn from outliers.")
+        require_ability(self._head_name(), TAKE_OUTLIERS)
+        rows = feeding.rows_of(outliers, self.seed, any_shape=self.network is not None)
+        chunks = self._encoded_chunks(self.encoder_.aligned(rows, type(self).__name__))
+        return torch.from_numpy(np.concatenate([*chunks])).nan_to_num()
+
+    def belief_of_encoded(self, inputs: Tensor) -> Any:
+        """With gradients, from what `encoder_` gives, on the head's device."""
+        belief = self._unscaled(self.head_.belief(inputs))
+        for name, fitted in self.recalibrations_:
+            if name == "isotonic" and self.ability == CLASSIFY:
+                raise UqrlError(
+                    "An isotonic recalibration has no gradients. Use the model without it."
+                )
+            belief = self.methods[name].use(
+                belief, {k: t.to(inputs.device) for k, t in fitted.items()}
+            )
+        return belief
 
     def _head_name(self) -> str:
         return str(self.head or DEFAULT_HEAD).lower()
@@ -211,6 +238,8 @@ class Regressor(RegressorMixin, NumberPredictor, Estimator):  # type: ignore[mis
         centre = float(numbers.mean())
         # A constant target is predicted as it is, with next to no uncertainty.
         self.units_ = (centre, max(float(numbers.std()), 1e-12 * abs(centre), 1e-100))
+        if self._settings.get("frozen"):  # its outputs are in the targets' own units
+            self.units_ = (0.0, 1.0)
         return torch.tensor(numbers)
 
     def as_botorch(self) -> Any:

@@ -38,7 +38,7 @@ class GaussianProcess(Head):
             targets = torch.nn.functional.one_hot(rows.targets, self.problem.classes).double()
             targets = (targets - 1 / self.problem.classes) / targets.std()
         rows, judged = Rows(rows.inputs, targets), order[:_MOST_JUDGED]
-        process = kernel or self._tuned(rows, order)
+        process = kernel or self._given(targets) or self._tuned(rows, order)
         noise = process["noise"].expand(len(rows))
         process, mean, epistemic = self._conditioned(process, rows, noise, order)
 
@@ -97,6 +97,14 @@ class GaussianProcess(Head):
     def _classes(self, mean: Tensor, epistemic: Tensor, sharpness: float | Tensor) -> ClassBelief:
         normals = self.normals("classes", self.settings.draws, 1, self.problem.classes)
         return ClassBelief((sharpness * (mean + normals * epistemic.sqrt()[:, None])).softmax(-1))
+
+    def _given(self, like: Tensor) -> Kernel | None:
+        """The kernel that the settings fix. Under it, the mean is kernel ridge regression's."""
+        if self.settings.length_scale is None:
+            return None
+        scales = like.new_full(self.problem.shape, self.settings.length_scale)
+        noise = like.new_tensor(self.settings.ridge)
+        return {"length_scales": scales, "variance": like.new_ones(()), "noise": noise}
 
     def _tuned(
         self, rows: Rows, order: Tensor, prior: Callable[[Tensor], Prior] = Prior.broad

@@ -37,10 +37,12 @@ class Rows:
 
     Attributes:
         inputs: gives the rows at some positions, on the device. They may come from a disk.
+        outliers: inputs that belong to no class.
     """
 
     inputs: Callable[[Tensor], Tensor]
     targets: Tensor
+    outliers: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -42,7 +42,7 @@ class Prior:
 
     @classmethod
     def of_log_squares(cls, inputs: Tensor) -> "Prior":
-        """For the logs of squared errors, whose own noise is known, and drowns a few rows' signal."""
+        """For the logs of squared errors, whose own noise is known, and large."""
         prior = cls.broad(inputs)
         prior.centres[:2], prior.spreads[:2] = inputs.new_tensor([[1.4, 0.7], [0.3, 0.4]])
         prior.spreads[2:] = 0.7
@@ -52,6 +52,7 @@ class Prior:
 def covariance(left: Tensor, right: Tensor, kernel: Kernel) -> Tensor:
     """Between `... x n x inputs` and `... x m x inputs`: `... x n x m`."""
     scales, centre = kernel["length_scales"] / 5**0.5, right.detach().mean(dim=-2, keepdim=True)
+    centre = centre.nan_to_num()  # of no rows
     apart = _distances((left - centre) / scales, (right - centre) / scales)
     return kernel["variance"] * torch.addcmul(1 + apart, apart, apart, value=1 / 3) * (-apart).exp()
 

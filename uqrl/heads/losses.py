@@ -29,6 +29,20 @@ def cross_entropy_slope(logits: Tensor, classes: Tensor) -> Tensor:
     return logits.softmax(dim=-1).scatter_add_(-1, index, logits.new_full((), -1).expand_as(index))
 
 
+def focal_factor(logits: Tensor, classes: Tensor, power: float) -> Tensor:
+    """What turns that slope into the slope of -(1 - p)^power log p (Lin et al. 2017)."""
+    log = logits.log_softmax(dim=-1).gather(-1, classes[..., None])
+    rest = log.expm1().neg().clamp_min(1e-12)
+    return rest**power * (1 - power * log.exp() * log / rest)
+
+
+def entropy_slope(logits: Tensor) -> Tensor:
+    """Of the entropy of the softmax."""
+    logs = logits.log_softmax(dim=-1)
+    terms = logs.exp() * logs
+    return logs.exp() * terms.sum(dim=-1, keepdim=True) - terms
+
+
 def pinball_slope(quantiles: Tensor, targets: Tensor) -> Tensor:
     """Of the quantile loss, summed over quantiles and averaged over targets (Dabney et al. 2018).
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 DEFAULT_HEAD = "ensemble"
 TASKS = ("classification", "regression")
 CLASSIFY, REGRESS, TAKE_A_NETWORK = "classify", "regress", "take a network"
+TAKE_OUTLIERS = "learn from outliers"
 DRAW_FUNCTIONS = "draw whole functions"  # consistently across rows, and with gradients
 
 
@@ -25,12 +26,13 @@ class HeadRow:
     summary: str
     head: "str | type[Head]"
     settings: type[Settings]
-    abilities: tuple[str, ...] = (CLASSIFY, REGRESS, TAKE_A_NETWORK, DRAW_FUNCTIONS)
+    abilities: tuple[str, ...] = (CLASSIFY, REGRESS, TAKE_A_NETWORK, DRAW_FUNCTIONS, TAKE_OUTLIERS)
 
     def head_class(self) -> "type[Head]":
         return resolve_name(self.head) if isinstance(self.head, str) else self.head
 
 
+_ONE_PASS = (CLASSIFY, TAKE_A_NETWORK, TAKE_OUTLIERS)
 HEADS = Registry(
     "head",
     {
@@ -71,6 +73,93 @@ HEADS = Registry(
             "uqrl.heads.linear:Linear",
             settings.LinearSettings,
             (CLASSIFY, REGRESS, DRAW_FUNCTIONS),
+        ),
+        "repulsive": HeadRow(
+            "an ensemble whose members push apart, towards the posterior",
+            "uqrl.heads.neural.repulsive:Repulsive",
+            settings.RepulsiveSettings,
+        ),
+        "batch-ensemble": HeadRow(
+            "members that share weights, each with rank-one factors",
+            "uqrl.heads.neural.sharing:BatchEnsemble",
+            settings.SharedEnsembleSettings,
+        ),
+        "masksembles": HeadRow(
+            "members that share weights, each behind a fixed mask",
+            "uqrl.heads.neural.sharing:Masksembles",
+            settings.MasksemblesSettings,
+        ),
+        "epinet": HeadRow(
+            "one network, and a small one that adds doubt to it",
+            "uqrl.heads.neural.epinet:Epinet",
+            settings.EpinetSettings,
+        ),
+        "mean-field": HeadRow(
+            "a Gaussian for each weight, by the ELBO",
+            "uqrl.heads.neural.variational:MeanField",
+            settings.PriorSettings,
+        ),
+        "vadam": HeadRow(
+            "the same, from Adam's own second moments",
+            "uqrl.heads.neural.natural:VadamHead",
+            settings.PriorSettings,
+        ),
+        "vogn": HeadRow(
+            "the same, from each row's gradient; slower, and sounder",
+            "uqrl.heads.neural.natural:VOGNHead",
+            settings.VOGNSettings,
+        ),
+        "gaussian-dropout": HeadRow(
+            "one network, under multiplicative Gaussian noise",
+            "uqrl.heads.neural.variational:GaussianDropout",
+            settings.DropoutSettings,
+        ),
+        "sparse-dropout": HeadRow(
+            "a dropout rate for each weight, which prunes most of them",
+            "uqrl.heads.neural.variational:SparseDropout",
+            settings.SparseSettings,
+        ),
+        "hmc": HeadRow(
+            "samples of a small network's posterior; the slow reference",
+            "uqrl.heads.hmc:HMC",
+            settings.HMCSettings,
+            (CLASSIFY, REGRESS, TAKE_A_NETWORK, DRAW_FUNCTIONS),
+        ),
+        "rvm": HeadRow(
+            "a relevance vector machine: kernel regression on few rows",
+            "uqrl.heads.rvm:RVM",
+            settings.RVMSettings,
+            (REGRESS, DRAW_FUNCTIONS),
+        ),
+        "ddu": HeadRow(
+            "one pass: the density of a smooth network's features",
+            "uqrl.heads.neural.densities:DDU",
+            settings.SinglePassSettings,
+            _ONE_PASS,
+        ),
+        "duq": HeadRow(
+            "one pass: the distance to each class's centroid",
+            "uqrl.heads.neural.duq:DUQ",
+            settings.DUQSettings,
+            _ONE_PASS,
+        ),
+        "nuq": HeadRow(
+            "one pass: a kernel estimate over the nearest rows' features",
+            "uqrl.heads.neural.densities:NUQ",
+            settings.NUQSettings,
+            _ONE_PASS,
+        ),
+        "prior-network": HeadRow(
+            "one pass: a Dirichlet, which outliers teach to be flat",
+            "uqrl.heads.neural.evidence:PriorNetwork",
+            settings.EvidentialSettings,
+            _ONE_PASS,
+        ),
+        "evidential": HeadRow(
+            "one pass: a Dirichlet, or a normal-inverse-gamma",
+            "uqrl.heads.neural.evidence:Evidential",
+            settings.EvidentialSettings,
+            (CLASSIFY, REGRESS, TAKE_A_NETWORK, TAKE_OUTLIERS),
         ),
     },
 )

@@ -17,10 +17,10 @@ from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import number
 from uqrl.data.features import take
 from uqrl.data.loaders import LoaderRows
-from uqrl.heads.adapters import Adapter, adapter_for
-from uqrl.heads.estimators import Regressor
+from uqrl.heads.adapters import Adapter, Augmented, adapter_for
+from uqrl.heads.estimators import Classifier, Regressor
 from uqrl.heads.predictors import FEWEST_TO_CALIBRATE, ClassPredictor, NumberPredictor, Predictor
-from uqrl.heads.table import TASKS
+from uqrl.heads.table import HEADS, TASKS
 
 _LEAST_ALEATORIC = 0.1  # of the errors' variance, however far the draws are apart
 
@@ -32,6 +32,8 @@ def wrap(
     *,
     task: str | None = None,
     classes: ArrayLike | None = None,
+    augment: Any = None,
+    head: str | None = None,
     draws: int = 32,
     seed: int = 0,
     device: str = "auto",
@@ -49,13 +51,21 @@ def wrap(
         task: `classification` or `regression`. A module with one output is taken for a
             regressor, and with more for a classifier that gives logits or probabilities.
         classes: the labels of a module's outputs, if they are not 0, 1, ...
-        draws: under dropout.
+        augment: functions from a batch of rows to a changed batch, each of which is a draw; or
+            one random function, for `draws` draws.
+        head: `ddu`, `nuq` or `epinet`, to fit on a frozen module's features. X and y are then
+            rows that it did train on, and the result is a `Classifier` or a `Regressor`.
+        draws: under dropout or `augment`.
         device: where a variance network trains.
     """
     if task is not None and task not in TASKS:
         raise unknown("task", task, TASKS)
-    adapter = adapter_for(model, int(number("draws", draws, 1, 10_000, whole=True)), seed)
+    draws = int(number("draws", draws, 1, 10_000, whole=True))
+    adapter = adapter_for(model, draws if augment is None else 0, seed)
+    adapter = adapter if augment is None else Augmented(adapter, augment, draws, seed)
     task = task or adapter.task(None if X is None else take(_as_rows(X, seed), slice(2)))
+    if head is not None:
+        return _on_features(model, head, task, X, y, seed=seed, device=device)
     if task == "classification":
         classifier = WrappedClassifier(
             adapter, seed, adapter.classes if classes is None else classes
@@ -63,6 +73,19 @@ def wrap(
         return classifier if X is None else classifier.calibrate(X, y)
     regressor = WrappedRegressor(adapter, seed)
     return regressor if X is None else regressor.fit_variance(X, y, device)
+
+
+def _on_features(module: Any, head: str, task: str, X: Any, y: Any, **options: Any) -> Any:
+    able = [name for name, row in HEADS.items() if "frozen" in row.settings.describe()]
+    if head not in able:
+        raise unknown("head for a trained module", head, able)
+    if X is None or not isinstance(module, torch.nn.Module):
+        raise UqrlError(
+            f"{head} needs a torch module, and the rows and targets that it trained on."
+        )
+    kind = Classifier if task == "classification" else Regressor
+    model = kind(head, network=lambda: module, scale_inputs=False, frozen=True, **options)
+    return model.fit(X, y)
 
 
 class _Wrapped(Predictor):

@@ -27,9 +27,10 @@ def panels(
     title: str | None = None,
     size: tuple[float, float] = (3.7, 2.8),
     legend: bool = True,
+    abreast: int = 3,
 ) -> Figure:
-    """A panel for each plot, under `title` or else its own name, three abreast, over one legend."""
-    columns = 2 if len(plots) == 4 else min(len(plots), 3)
+    """A panel for each plot, under `title` or else its own name, over one legend."""
+    columns = 2 if len(plots) == 4 else min(len(plots), abreast)
     lines, scale = -(-len(plots) // columns), 1.5 if len(plots) == 1 else 1
     width = size[0] * columns * scale
     figure = Figure(layout=ConstrainedLayoutEngine(hspace=0.08, wspace=0.04))

@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
-from uqrl.assess.metrics import classification_metrics, regression_metrics
+from uqrl.assess.classes import classification_metrics
+from uqrl.assess.numbers import regression_metrics
 from uqrl.core.beliefs import positions
 from uqrl.core.storage import require_empty
 from uqrl.data.features import Encoder
@@ -21,6 +22,7 @@ from uqrl.heads.table import DEFAULT_HEAD, HEADS
 from uqrl.workflows.labelled import labelled_table
 
 COVERAGE, _HELD_OUT = 0.9, 0.2
+_SHOWN = ("accuracy", "log_loss", "brier", "ece", "auroc", "rmse", "mae", "nll", "crps", "coverage")
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,17 @@ def fit_table(
 
     kept, aside = feeding.split(torch.tensor(encoded), _HELD_OUT, model.seed)
     trial = clone(model).fit(inputs.iloc[kept], targets.iloc[kept])
-    scores = _scores(trial, inputs.iloc[aside], targets.iloc[aside])
+    every = held_out_scores(trial, inputs.iloc[aside], targets.iloc[aside])
+    scores = {name: every[name] for name in _SHOWN if name in every}
     saving.save(model.fit(inputs, targets), out, notes={"target": table.target})
     counts = len(targets), table.rows_in_file - len(targets), len(aside)
     roles = _roles(model.encoder_, table.ignored)
     return Fitted(model, table.target, task, table.reason, *counts, roles, scores)
 
 
-def _scores(model: Any, inputs: pd.DataFrame, targets: "pd.Series[Any]") -> dict[str, float]:
+def held_out_scores(
+    model: Any, inputs: pd.DataFrame, targets: "pd.Series[Any]"
+) -> dict[str, float]:
     """Coverage is that of the model's own 90% intervals or sets."""
     belief = model.belief(inputs)
     if isinstance(model, Classifier):

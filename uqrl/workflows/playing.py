@@ -27,7 +27,10 @@ def play_person(
 ) -> list[float]:
     """The person's return in each game that was finished. Their seat moves on with each game."""
     run.policy()  # which refuses one that diverged
-    streams, results = Streams.start(int(number("seed", seed, 0, 10**15, whole=True)), 1), []
+    streams, results = (
+        Streams.start(int(number("seed", seed, 0, 10**15, whole=True)), 1),
+        list[float](),
+    )
     with closing(run.source().arena(streams.device)) as arena:
         seat = int(number("--seat", seat, 0, arena.players - 1, whole=True))
         everyone = Streams.start(seed, run.config.schedule.seeds)

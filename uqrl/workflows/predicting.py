@@ -30,6 +30,21 @@ def predict_table(
     writer_for(out)
     require_new(out)
     model: Any = saving.load(folder, None, device)
+    raw, converted, inputs = inputs_for(model, folder, path)
+    parts = (
+        inputs.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(raw), _ROWS_AT_ONCE)
+    )
+    added = pd.concat([_predictions(model, part, coverage) for part in parts]).add_prefix(PREFIX)
+    if taken := [name for name in raw if folded(name) in added]:
+        raise UqrlError(f"{path} already has a column {taken[0]}. Rename or remove it.")
+    table = raw.join(added)
+    table.attrs = converted.attrs
+    write_table(out, table)
+    return added, model.encoder_.surprises(inputs)
+
+
+def inputs_for(model: Any, folder: Path, path: Path) -> tuple[pd.DataFrame, pd.DataFrame, Any]:
+    """A table as it was read; with its numbers converted; and as the model takes it."""
     encoder: Encoder = model.encoder_
     if not encoder.named:
         raise UqrlError(
@@ -41,17 +56,7 @@ def predict_table(
     numbers = [find_column(raw, c.name) for c in used if c.categories is None and not c.date]
     # Every column has its say on the decimal mark, but only the model's numbers are converted.
     converted = typed(raw, numbers, texts=raw.columns.drop(numbers))
-    inputs: Any = encoder.aligned(converted, str(folder))
-    parts = (
-        inputs.iloc[first : first + _ROWS_AT_ONCE] for first in range(0, len(raw), _ROWS_AT_ONCE)
-    )
-    added = pd.concat([_predictions(model, part, coverage) for part in parts]).add_prefix(PREFIX)
-    if taken := [name for name in raw if folded(name) in added]:
-        raise UqrlError(f"{path} already has a column {taken[0]}. Rename or remove it.")
-    table = raw.join(added)
-    table.attrs = converted.attrs
-    write_table(out, table)
-    return added, encoder.surprises(inputs)
+    return raw, converted, encoder.aligned(converted, str(folder))
 
 
 def _predictions(model: Any, inputs: pd.DataFrame, coverage: float) -> pd.DataFrame:

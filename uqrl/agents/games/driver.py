@@ -34,7 +34,8 @@ def game_config(
         raise UqrlError(MOVES_ONLY)
     if not Risk.parse(risk or "mean").neutral:
         raise UqrlError(f"Self-play maximises the mean return, and cannot use the risk {risk}.")
-    schedule = Schedule(**given | ({"steps": source.steps} if given.get("steps") is None else {}))
+    given["steps"] = source.steps if given.get("steps") is None else given["steps"]
+    schedule = Schedule(**given)
     own = PLAYERS[learner].settings.from_options(settings, f"{learner} setting")
     own = sized(own, source, schedule.budget)
     return RunConfig(learner, own, Risk(), schedule, source.recipe, source.spaces, None)

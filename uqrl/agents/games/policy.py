@@ -66,7 +66,7 @@ class Policy:
         player: int | None = None,
         draws: int = 64,
     ) -> ClassBelief:
-        """The members' probabilities, or those of `draws` latents. `epistemic` is their disagreement."""
+        """Of the members, or of `draws` latents. Its `epistemic` is their disagreement."""
         team = self._team(Streams.start(0, 1), int(number("draws", draws, 1, 1e5, whole=True)))
         return ClassBelief(_probabilities(team, self._seats, observations, action_masks, player))
 

@@ -38,7 +38,7 @@ class PPO:
     A log barrier keeps every legal move in play, or answers to abandoned moves would be forgotten.
 
     Attributes:
-        average: of recent weights, in which what cycles remain cancel. It is the policy that is kept.
+        average: of recent weights, in which cycles cancel. It is the policy that is kept.
         scale: each seed's root mean square payoff in the first games that had any.
     """
 

@@ -48,7 +48,8 @@ class GameRun:
 
     def __repr__(self) -> str:
         config, moves = self.config, int(self._log["steps"].min())
-        return f"<Self-play of {config.agent} on {config.env.label}: {config.schedule.seeds} x {moves:,} moves>"
+        size = f"{config.schedule.seeds} x {moves:,} moves"
+        return f"<Self-play of {config.agent} on {config.env.label}: {size}>"
 
     @property
     def has_environment(self) -> bool:
@@ -86,7 +87,7 @@ class GameRun:
     def evaluate(
         self, *, games: int | None = None, seed: int = 0, device: str = "auto"
     ) -> pd.DataFrame:
-        """A row per seed: against fixed opponents, its members' disagreement and, on Leduc, exactly."""
+        """A row per seed: fixed opponents, disagreement and, on Leduc, exploitability."""
         streams = self._streams(seed, device)
         with closing(self.source().arena(streams.device)) as arena:
             team = self.team(arena, streams, LATENTS)
@@ -140,7 +141,7 @@ class GameRun:
                 )
                 for run, seeds in zip((self, other), pairs.T, strict=True)
             ]
-            won = judging.match(arena, *teams, streams=streams, games=_count(games))  # type: ignore[misc]
+            won = judging.match(arena, teams[0], teams[1], streams, _count(games))
         figures = {"return": won, "wins": won > 0, "losses": won < 0}
         table = pd.DataFrame(pairs.numpy(), columns=["seed", "rival_seed"])
         return table.assign(

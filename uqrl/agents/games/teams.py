@@ -16,7 +16,7 @@ _BARRED = -1e30  # a logit whose probability is exactly zero
 
 
 class Team(ABC):
-    """Has `size` members for each seed. An *owner* is a seed's number times that, plus a member's."""
+    """Has `size` members for each seed. An *owner* is `seed * size + member`."""
 
     size = 1
 

@@ -27,7 +27,7 @@ class Hands:
         thrice, fours = a & b & (c | d) | c & d & (a | b), a & b & c & d
         flush = (suits * (self._size[suits] >= 5)).sum(dim=-1)
         top, pairs, three = self._top, self._top[2, twice], self._top[1, thrice]
-        kinds = [  # what makes the hand, which is 0 if it is not there; and what breaks ties
+        kinds: list[tuple[Tensor, Tensor | int]] = [  # what makes it, if any; what breaks ties
             (top[5, once], 0),
             (twice, top[3, once ^ twice]),
             (pairs * (self._size[twice] > 1), top[1, once ^ pairs]),

@@ -1,14 +1,21 @@
 """What a network's outputs mean. Outputs are `members x rows x width`."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from uqrl.core.beliefs import AnyBelief, Belief, ClassBelief
 from uqrl.core.distributions import GaussianMixture
-from uqrl.heads.losses import cross_entropy_slope, gaussian_slope, pinball_slope, squared_slope
+from uqrl.heads.losses import (
+    cross_entropy_slope,
+    entropy_slope,
+    focal_factor,
+    gaussian_slope,
+    pinball_slope,
+    squared_slope,
+)
 from uqrl.heads.neural import noise
 from uqrl.heads.recalibration import Fitted, fit_temperature, with_temperature, with_variance
 
@@ -16,7 +23,16 @@ _LEAST_SD = 1e-4
 
 
 class Likelihood(ABC):
+    """Attributes:
+    replayable: whether `slope` may be captured in a CUDA graph.
+    """
+
     width: int
+    replayable: ClassVar[bool] = True
+
+    def outlier_slope(self, outputs: Tensor) -> Tensor:
+        """Of the loss of rows that belong to no class."""
+        raise NotImplementedError
 
     @abstractmethod
     def slope(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -41,11 +57,23 @@ class Likelihood(ABC):
 class Classes(Likelihood):
     """Logits."""
 
-    def __init__(self, classes: int) -> None:
-        self.width = classes
+    def __init__(self, classes: int, settings: Any) -> None:
+        self.width, self._settings = classes, settings
 
     def slope(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return cross_entropy_slope(outputs, targets.expand(outputs.shape[:-1]))
+        settings, targets = self._settings, targets.expand(outputs.shape[:-1])
+        slope = cross_entropy_slope(outputs, targets)
+        if settings.focal:
+            slope *= focal_factor(outputs, targets, settings.focal)
+        if settings.label_smoothing:
+            slope.lerp_(self.outlier_slope(outputs), settings.label_smoothing)
+        if settings.entropy_bonus:
+            slope -= settings.entropy_bonus * entropy_slope(outputs)
+        return slope
+
+    def outlier_slope(self, outputs: Tensor) -> Tensor:
+        """Of the log loss against equal probabilities (Hendrycks et al. 2019)."""
+        return outputs.softmax(dim=-1) - 1 / self.width
 
     def error(self, outputs: Tensor, targets: Tensor) -> Tensor:
         # At the best temperature, so that overconfidence, which is mended later, stops nothing.
@@ -68,12 +96,16 @@ class Gaussian(Likelihood):
 
     width = 2
 
+    def __init__(self, *, exact: bool = False) -> None:
+        self._exact = exact
+
     def slope(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if outputs.shape[-1] == 1:
             return squared_slope(outputs, targets[:, None])
         mean, raw = outputs.unbind(dim=-1)
         by_mean, by_sd = gaussian_slope(mean, self._sd(raw), targets)
-        return torch.stack([by_mean, by_sd * raw.sigmoid()], dim=-1)
+        slope = torch.stack([by_mean, by_sd * raw.sigmoid()], dim=-1)
+        return slope / self._sd(raw)[..., None] if self._exact else slope
 
     def error(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (outputs[..., 0].mean(dim=0) - targets).square().mean()

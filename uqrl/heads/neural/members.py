@@ -29,6 +29,10 @@ class Members(ABC):
     def gradients(self, inputs: Tensor, slope: Slope, noise: Tensor, out: list[Tensor]) -> None:
         """Write the gradients on one batch into `out`. `noise` is that step's, from `noise`."""
 
+    def by_member(self, tensors: list[Tensor]) -> list[Tensor]:
+        """Views of `parameters`, or of their like, each `count x weights`."""
+        return [tensor.flatten(1) for tensor in tensors]
+
     @abstractmethod
     def noise(self, step: int) -> Tensor:
         """The random numbers that a step needs."""

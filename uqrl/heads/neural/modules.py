@@ -1,8 +1,11 @@
-"""A user's own torch modules as the members of an ensemble."""
+"""Torch modules, a user's or a head's own, as the members of an ensemble."""
 
 import copy
 import inspect
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
@@ -16,28 +19,38 @@ from uqrl.heads.head import Problem
 from uqrl.heads.neural import probes
 from uqrl.heads.neural.members import Members, Slope
 
+FROZEN = "_uqrl_frozen"  # marks a module that stays in eval mode
+
 
 class Modules(Members):
     """Any layers may be in them, so they run one after another, under autograd."""
 
-    replayable, learning_rate = False, 2e-3
+    replayable = False
 
-    def __init__(self, problem: Problem, count: int, width: int) -> None:
+    def __init__(self, problem: Problem, count: int, make: Callable[[], nn.Module]) -> None:
         self._problem, self.count = problem, count
+        self.learning_rate = 2e-3 if problem.network else 4e-3
         self._prior_scale = getattr(problem.settings, "prior_scale", 0)
         with own_generators(problem.device):
             seed_generators(problem.seed, problem.device)
-            self.networks = nn.ModuleList(_built(problem, width) for _ in range(count))
+            self.networks = nn.ModuleList(_placed(make(), problem) for _ in range(count))
             frozen = range(count if self._prior_scale else 0)
-            self._priors = nn.ModuleList(_built(problem, width) for _ in frozen)
+            self._priors = nn.ModuleList(_placed(make(), problem) for _ in frozen)
         self._priors.requires_grad_(False)
-        self._trainable = [each for each in self.networks.parameters() if each.requires_grad]
-        if not self._trainable:
-            raise UqrlError("The network has no weights to train.")
-        self.parameters = packed([each.detach() for each in self._trainable])
-        for weights, view in zip(self._trainable, self.parameters, strict=True):
+        self.trainable = [each for each in self.networks.parameters() if each.requires_grad]
+        self.parameters = (
+            packed([each.detach() for each in self.trainable]) if self.trainable else []
+        )
+        for weights, view in zip(self.trainable, self.parameters, strict=True):
             weights.data = view
         self.buffers = list(self.networks.buffers())
+        frozen_parts = {
+            part
+            for each in self.networks.modules()
+            if getattr(each, FROZEN, False)
+            for part in each.modules()
+        }
+        self._modal = [part for part in self.networks.modules() if part not in frozen_parts]
 
     def state(self) -> dict[str, Tensor]:
         """Layers without weights are noted by kind, so that loading can tell if one changed."""
@@ -50,21 +63,36 @@ class Modules(Members):
         return state | {f"kinds.{crc32(kinds.encode())}": torch.zeros(())}
 
     def numbers_per_row(self) -> int:
+        if self._problem.network is None:
+            return 8 * (self._problem.shape[0] + sum(self._problem.settings.hidden))
         return 200 * math.prod(self._problem.shape) + 4096  # a guess, sized for convolutions
 
     def noise(self, step: int) -> Tensor:
         return torch.tensor(step)
 
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """With gradients, and with layers that are random or keep statistics doing so."""
+        with torch.enable_grad():
+            for part in self._modal:
+                object.__setattr__(part, "training", True)  # `train()` takes a tenth of a step
+            try:
+                yield
+            finally:
+                for part in self._modal:
+                    object.__setattr__(part, "training", False)
+
     def gradients(self, inputs: Tensor, slope: Slope, noise: Tensor, out: list[Tensor]) -> None:
-        with torch.enable_grad(), own_generators(self._problem.device):
-            seed_generators(self._problem.seed + int(noise), self._problem.device)
-            self.networks.train()
+        with self.training():
             outputs = self.outputs(inputs)
-            self.networks.eval()
-            found = torch.autograd.grad(
-                outputs, self._trainable, slope(outputs.detach()), materialize_grads=True
-            )
-        torch._foreach_copy_(out, found)
+            self.backward((outputs * slope(outputs.detach())).sum(), out)
+
+    def backward(self, loss: Tensor, out: list[Tensor]) -> None:
+        torch._foreach_copy_(out, torch.autograd.grad(loss, self.trainable, materialize_grads=True))
+
+    def by_member(self, tensors: list[Tensor]) -> list[Tensor]:
+        block: Any = tensors[0]._base
+        return [block.view(self.count, -1)]
 
     def outputs(self, inputs: Tensor) -> Tensor:
         outputs = torch.stack(list(map(probes.call, self.networks, inputs)))
@@ -86,8 +114,10 @@ class Modules(Members):
         return features, torch.cat([layer.weight.T, bias[None]])
 
 
-def _built(problem: Problem, width: int) -> nn.Module:
-    """A copy of what the factory makes, so that nothing of the user's is trained."""
+def built(problem: Problem, width: int) -> nn.Module:
+    """A copy of what the factory makes, so that nothing of the user's is trained; or else ours."""
+    if problem.network is None:
+        return _perceptron(problem, width)
     factory: Any = problem.network
     if isinstance(factory, nn.Module) or not callable(factory):
         raise UqrlError("network= takes a function that makes a new module, such as lambda: Net().")
@@ -102,7 +132,19 @@ def _built(problem: Problem, width: int) -> nn.Module:
     made = factory(inputs, width) if needed else factory()
     if not isinstance(made, nn.Module):
         raise UqrlError(f"The network's factory returned {made!r}, not a torch module.")
-    module = copy.deepcopy(made).to(problem.device, torch.float32).eval()
+    module = _placed(copy.deepcopy(made), problem)
     if any(isinstance(weights, nn.UninitializedParameter) for weights in module.parameters()):
         module(torch.zeros(2, *problem.shape, device=problem.device))
     return module
+
+
+def _placed(module: nn.Module, problem: Problem) -> nn.Module:
+    return module.to(problem.device, torch.float32).eval()
+
+
+def _perceptron(problem: Problem, width: int) -> nn.Module:
+    settings, layers = problem.settings, list[nn.Module]()
+    for inputs, outputs in pairwise((problem.shape[0], *settings.hidden)):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+        layers += [nn.Dropout(rate)] if (rate := getattr(settings, "dropout", 0)) else []
+    return _placed(nn.Sequential(*layers, nn.Linear(settings.hidden[-1], width)), problem)

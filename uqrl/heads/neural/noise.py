@@ -62,7 +62,7 @@ def with_noise(belief: Belief, fitted: Fitted) -> Belief:
 def bound(sizes: Tensor) -> Tensor:
     """What a new size stays under nine times in ten. Few sizes are taken to be normal errors."""
     count = len(sizes)
-    if count < 20:
+    if count < 40:
         return sizes.square().mean().sqrt() * stdtrit(count, (1 + COVERAGE) / 2)
     return sizes.quantile(COVERAGE * (count + 1) / count)
 

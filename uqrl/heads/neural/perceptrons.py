@@ -116,7 +116,7 @@ class Perceptrons(Members):
     @cached_property
     def _mask_pool(self) -> Tensor:
         settings = self._problem.settings
-        rows = settings.batch_size * (2 if settings.adversarial else 1)
+        rows = settings.batch_size * (4 if settings.adversarial else 3)  # with room for added rows
         size = 2 * self.count * rows * sum(settings.hidden) if self._keep < 1 else 1
         return (self._streams.uniform(None, size)[0] < self._keep).float()
 

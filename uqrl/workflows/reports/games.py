@@ -31,9 +31,9 @@ def results(study: Study) -> Section:
                 plot_bars, names, bars, xlabel=study.label(measures[0]), colours=colours
             )
     text = (
-        "Means of seeds. An exploiter is a fresh policy that trains against the frozen one. What it "
-        "wins is only a floor on what a best response would, and can even be negative. Disagreement "
-        "is the mutual information between a member and its move."
+        "Means of seeds. An exploiter is a fresh policy that trains against the frozen one. What "
+        "it wins is only a floor on what a best response would, and can even be negative. "
+        "Disagreement is the mutual information between a member and its move."
     )
     figures = [panels(plots, legend=False, size=(3.7, 2))] if plots else []
     return Section("self-play", "Self-play", text, result_tables(study), figures)

@@ -63,14 +63,21 @@ class Design:
     scoring: Scoring
 
 
-def read_design(spec: Spec, changes: Mapping[str, Any]) -> Design:
-    """A built-in study, a TOML file or a mapping, with `changes` in place of its own keys."""
+def read_keys(spec: Spec) -> tuple[Mapping[str, Any], Path | None]:
+    """A study's keys, and its file if it has one."""
     if isinstance(spec, Mapping):
-        return _design(spec, changes, Path(), "study")
+        return spec, None
     path = Path(spec).expanduser()
     if not path.suffix and not path.is_file():
         path = STUDIES[str(spec).lower()]
-    keys = read_toml(path, "study", "Put names in quotes and lists in square brackets")
+    return read_toml(path, "study", "Put names in quotes and lists in square brackets"), path
+
+
+def read_design(spec: Spec, changes: Mapping[str, Any]) -> Design:
+    """A built-in study, a TOML file or a mapping, with `changes` in place of its own keys."""
+    keys, path = read_keys(spec)
+    if path is None:
+        return _design(keys, changes, Path(), "study")
     try:
         return _design(keys, changes, path.parent, path.stem)
     except UqrlError as error:

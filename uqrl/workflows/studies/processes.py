@@ -33,7 +33,7 @@ def run_here(jobs: Sequence[Job], device: torch.device, workers: int | None) -> 
 
     def new_pool() -> Any:  # of one process, so that a crash takes down one job
         return loky.ProcessPoolExecutor(
-            1, initializer=_settle, initargs=(max(threads // workers, 1),)
+            1, initializer=settle, initargs=(max(threads // workers, 1),)
         )
 
     waiting, idle = list(jobs), [new_pool() for _ in range(workers)]
@@ -58,7 +58,8 @@ def run_here(jobs: Sequence[Job], device: torch.device, workers: int | None) -> 
             pool.shutdown(kill_workers=pool not in idle)
 
 
-def _settle(threads: int) -> None:
+def settle(threads: int) -> None:
+    """Prepare a worker process."""
     torch.set_num_threads(threads)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # stdout is for the result alone

@@ -17,6 +17,7 @@ from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.storage import locked
 from uqrl.workflows.entries import Entry, Study
+from uqrl.workflows.experiments.running import is_experiment, run_experiment
 from uqrl.workflows.scores import Scoring
 from uqrl.workflows.studies.cluster import connected, run_on_cluster
 from uqrl.workflows.studies.design import Cell, Spec, read_design
@@ -47,6 +48,8 @@ def study(
         workers: processes on this machine; by default, as many as pay.
         keys: keys of the study, such as `seeds=32`, in place of its own.
     """
+    if spec is not None and is_experiment(spec):
+        return run_experiment(spec, keys, out, device).tables["results"]
     done = conduct(
         {} if spec is None else spec,
         keys,

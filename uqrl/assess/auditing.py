@@ -1,0 +1,108 @@
+"""Which labels are wrong, and which rows are only unusual."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from uqrl.assess.checks import finite
+from uqrl.assess.gradients import Watched
+from uqrl.assess.spacing import Spacing, embedded
+from uqrl.core.beliefs import positions
+from uqrl.core.devices import pick_device
+from uqrl.core.errors import UqrlError
+from uqrl.core.settings import number
+from uqrl.data.targets import as_targets, classes_of
+from uqrl.heads.estimators import Classifier
+from uqrl.heads.neighbours import nearest
+
+_FEWEST_ROWS, _FOLDS, _NEIGHBOURS = 20, 4, 10
+_UNUSUAL = 0.9  # the quantile of VoG above which a row is unusual
+
+
+@torch.no_grad()
+def audit_labels(
+    X: Any,
+    y: Any,
+    *,
+    probs: Any = None,
+    encoder: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """A row for each of yours, in order.
+
+    Args:
+        X: features or texts.
+        probs: your own model's, out of sample, with classes in sorted order; in place of ours.
+
+    Returns:
+        `label`; `suggestion`, the likeliest other class; `suspicion`, from 0 to 1, by which to
+        sort; `vog` and `vog_augmented`, as quantiles; and `verdict`, which is `mislabeled`,
+        `atypical` or `fine`.
+    """
+    target, seed = pick_device(device), int(number("seed", seed, 0, 10**15, whole=True))
+    X = embedded(X, None, encoder, target)
+    points = Spacing(X).points(X, target)
+    classes = classes_of(given := as_targets(y, len(points)))
+    if len(points) < _FEWEST_ROWS or len(classes) < 2:
+        raise UqrlError(
+            f"An audit needs {_FEWEST_ROWS} rows and two classes, not {len(points)} and {len(classes)}."
+        )
+    labels = torch.from_numpy(positions(given, classes)).to(target)
+    points /= points.square().mean().sqrt().clamp_min(1e-30)
+    votes, gap = _votes(points, labels, len(classes))
+    if probs is None:
+        held_out = _out_of_fold(points, labels, len(classes), seed)
+    elif (held_out := points.new_tensor(finite("probs", probs, 2))).shape != votes.shape:
+        raise UqrlError(f"probs must have shape {tuple(votes.shape)}, not {tuple(held_out.shape)}.")
+
+    logs = (held_out.clamp_min(1e-12).log() + votes.log()) / 2
+    rival, suggestion = logs.scatter(1, labels[:, None], -torch.inf).max(dim=1)
+    suspicion = (rival - logs.gather(1, labels[:, None])[:, 0]).sigmoid()
+    plain, augmented = (Watched(points, labels, seed, noise) for noise in (0, 2 * gap))
+    vog, after = (each.vog.argsort().argsort() / len(points) for each in (plain, augmented))
+    # A rare kind of row is learned from its augmented copies; a wrong label fights its neighbours.
+    wrong = suspicion > torch.where(augmented.fit_late < 0.5, 0.7, 0.9)
+    unusual = (vog > _UNUSUAL) | (suspicion > 0.5)
+    columns = {"suspicion": suspicion, "vog": vog, "vog_augmented": after}
+    verdicts = np.select(
+        [wrong.cpu().numpy(), unusual.cpu().numpy()], ["mislabeled", "atypical"], "fine"
+    )
+    return pd.DataFrame(
+        {"label": classes[labels.cpu()], "suggestion": classes[suggestion.cpu()]}
+        | {name: values.cpu().numpy() for name, values in columns.items()}
+        | {"verdict": verdicts},
+        index=X.index if isinstance(X, pd.DataFrame) else None,
+    )
+
+
+def _votes(points: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, float]:
+    """The other rows' labels, the nearest counting most; and the usual gap, in each input."""
+    squared, near = nearest(points.float(), points.float(), _NEIGHBOURS + 1)
+    others = near != torch.arange(len(near), device=near.device)[:, None]
+    weights = others / others.cumsum(dim=1).clamp_min(1).double().sqrt()
+    votes = weights.new_full((len(near), classes), 0.1 / classes).scatter_add_(
+        1, labels[near], weights
+    )
+    return votes / votes.sum(dim=1, keepdim=True), float(
+        (squared[:, 1].median() / points.shape[1]).sqrt()
+    )
+
+
+def _out_of_fold(points: Tensor, labels: Tensor, classes: int, seed: int) -> Tensor:
+    order = torch.from_numpy(np.random.default_rng(seed).permutation(len(points))).to(labels)
+    folds = order[labels[order].argsort(stable=True)].argsort() % _FOLDS  # even in each class
+    probs = points.new_zeros(len(points), classes)
+    for fold in range(_FOLDS):
+        model = Classifier(
+            seed=seed, device=points.device.type, members=2, hidden=128, dropout=0.2, patience=4
+        )
+        model.fit(points[folds != fold], labels[folds != fold])
+        rows = (folds == fold).nonzero()
+        probs[rows, torch.from_numpy(model.classes_)] = points.new_tensor(
+            model.predict_proba(points[rows[:, 0]])
+        )
+    return probs

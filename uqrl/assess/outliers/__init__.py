@@ -1,0 +1,1 @@
+"""Telling rows that are unlike the data."""

@@ -1,0 +1,1 @@
+"""Built-in studies of supervised heads, which are no grids of runs."""

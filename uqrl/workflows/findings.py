@@ -1,0 +1,66 @@
+"""What an analysis found: tables for the terminal and for files, and a page."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uqrl.assess.intervals import Estimate, mean_interval
+from uqrl.core.numerals import figure
+from uqrl.data.tables import write_table
+from uqrl.report.page import Section, Table, write_page
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Attributes:
+    tables: each becomes NAME.csv.
+    shown: in the terminal, and at the top of the page.
+    sections: the rest of the page, made when it is written.
+    facts: for JSON.
+    """
+
+    title: str
+    lead: str
+    tables: dict[str, pd.DataFrame]
+    shown: Sequence[Table]
+    sections: Callable[[], Iterable[Section]]
+    facts: dict[str, Any] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+
+    def write(self, folder: Path) -> None:
+        for name, table in self.tables.items():
+            write_table(folder / f"{name}.csv", table)
+
+        def sections() -> Iterable[Section]:
+            yield Section("results", "Results", "", self.shown)
+            yield from self.sections()
+
+        write_page(folder / "report.html", self.title, self.lead, self.doubts, sections())
+
+
+def cell(estimate: Estimate) -> tuple[str, str]:
+    """A figure, and its interval if it has one."""
+    centre, low, high = (figure(float(part), 3) for part in estimate[:3])
+    return centre or "undefined", f"{low} to {high}" if low != high else ""
+
+
+def plain_table(caption: str, table: pd.DataFrame) -> Table:
+    rows = [
+        [(figure(v), "") if isinstance(v, float) else str(v) for v in row]
+        for row in table.astype(object).to_numpy().tolist()
+    ]
+    return Table(caption, [str(name).replace("_", " ") for name in table], rows)
+
+
+def over_seeds(
+    caption: str, table: pd.DataFrame, by: list[str], labels: Mapping[str, str]
+) -> Table:
+    """A row for each group, with the mean and interval of each labelled column."""
+    rows = [
+        [*map(str, names), *(cell(mean_interval(group[column])) for column in labels)]
+        for names, group in table.groupby(by, sort=False)
+    ]
+    return Table(caption, [*by, *labels.values()], rows)
