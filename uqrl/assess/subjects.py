@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -38,9 +39,14 @@ class Subject:
         self.group_count = first.probs.shape[1] if isinstance(first, ClassBelief) else 1
 
     def aligned(self, X: Any) -> Any:
-        return self.encoder.aligned(
-            as_inputs(X, any_shape=isinstance(self.encoder, Scaler)), "the model"
-        )
+        """With the cells of columns that the model ignores, which its encoder would blank."""
+        given = as_inputs(X, any_shape=isinstance(self.encoder, Scaler))
+        rows = self.encoder.aligned(given, "the model")
+        if isinstance(rows, pd.DataFrame):
+            rows = rows.copy()
+            for name in rows.columns.intersection(given.columns):  # type: ignore[union-attr]
+                rows[name] = given[name]
+        return rows
 
     def encoded(self, rows: Any, *, keep_gaps: bool = False) -> Tensor:
         encoded = self.encoder.encode(rows, keep_gaps=keep_gaps)

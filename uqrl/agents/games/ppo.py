@@ -15,8 +15,8 @@ from uqrl.envs.games.game import Game
 from uqrl.envs.spaces import Spaces
 from uqrl.heads.adam import Adam, packed
 
-_VALUE_WEIGHT, _LEAST_RATE = 0.5, 0.3
-_AVERAGED_SHARE = 0.05  # of the rounds so far, about
+_VALUE_WEIGHT, _LEAST_RATE = 0.5, 0.15
+_AVERAGED_SHARE = 0.08  # of the rounds so far, about
 
 
 class Samples(NamedTuple):

@@ -20,14 +20,14 @@ class PlaySettings(Settings):
         int | None, About("moves per step of Adam; left out, it suits the batch", 1)
     ] = None
     epochs: Annotated[int | None, About("passes over a batch; left out, 1 to 3", 1, 1000)] = None
-    learning_rate: Annotated[float, About("Adam's first step size, which falls to 30%", 0, 1e3)] = (
-        3e-3
+    learning_rate: Annotated[float, About("Adam's first step size, which falls to 15%", 0, 1e3)] = (
+        1.5e-3
     )
     clip: Annotated[float, About("PPO's bound on the change in a move's probability", 0)] = 0.2
-    gae_lambda: Annotated[float, About("weight of played returns against values", 0, 1)] = 0.4
-    entropy: Annotated[float, About("first weight of the entropy bonus", 0)] = 0.04
-    final_entropy: Annotated[float, About("its last weight", 0)] = 0.008
-    barrier: Annotated[float, About("weight of the log barrier, relative to that", 0)] = 0.4
+    gae_lambda: Annotated[float, About("weight of played returns against values", 0, 1)] = 0.2
+    entropy: Annotated[float, About("first weight of the entropy bonus", 0)] = 0.02
+    final_entropy: Annotated[float, About("its last weight", 0)] = 0.004
+    barrier: Annotated[float, About("weight of the log barrier, relative to that", 0)] = 0.7
     magnet: Annotated[float, About("weight of the KL pull towards the reference policy", 0)] = 0.1
     magnet_rate: Annotated[float, About("how fast the reference follows, per batch", 0, 1)] = 0.01
     past: Annotated[float, About("share of games against a past policy", 0, 1)] = 0.0

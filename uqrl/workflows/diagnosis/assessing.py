@@ -131,7 +131,7 @@ def _for_classes(versions: dict[str, tuple[Any, ...]], seed: int) -> Iterator[Se
             ylabel="error rate",
         ),
     }
-    text = "Under the diagonal, the model is too sure. A falling rejection curve means that confidence picks out errors."
+    text = "Under the diagonal is too sure. A rising rejection curve means that doubt finds errors."
     by_rightness = {"right": given.confidence[given.right], "wrong": given.confidence[~given.right]}
     spread = panels({"Confidence": partial(plot_histograms, by_rightness, xlabel="confidence")})
     yield Section("calibration", "Calibration and ranking", text, [], [panels(plots), spread])

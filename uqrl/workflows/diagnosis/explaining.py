@@ -122,7 +122,8 @@ def explained(
         )
         if sides:
             before, after = (
-                each.to_numpy(float).reshape(-1, *sides) for each in (found.original, found.changed)
+                each.fillna(0).to_numpy(float).reshape(-1, *sides)
+                for each in (found.original, found.changed)
             )
             titles = [
                 f"row {r}: {a} to {b}"
