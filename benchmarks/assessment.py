@@ -21,7 +21,7 @@ from uqrl.workflows.diagnosis.screening import judge_detectors
 
 
 def data_sets(data: Path) -> dict:
-    return {"digits": load_digits(return_X_y=True), "Banking77": banking77(data)[:2]}
+    return {"digits": load_digits(return_X_y=True), "Banking77": banking77(data)[::2]}
 
 
 def metrics(_) -> None:

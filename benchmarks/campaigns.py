@@ -33,19 +33,29 @@ def one_regret(optimiser: str, name: str, data: Path, seed: int) -> tuple[float,
     return regret(optimiser, REPORTED[name](data, seed), seed)
 
 
-def regrets(data: Path) -> None:
-    header("mean regret, and median seconds", *OPTIMISERS)
+def botorch(data: Path) -> None:
+    """Seed by seed, so that it can be stopped and continued."""
     kept = json.loads(KEPT.read_text()) if KEPT.exists() else {}
-    for name in REPORTED:
-        if missing := [seed for seed in SEEDS if f"{name} {seed}" not in kept]:
-            found = in_parallel(one_regret, [("BoTorch", name, data, seed) for seed in missing])
-            kept |= {f"{name} {seed}": each for seed, each in zip(missing, found, strict=True)}
-            KEPT.parent.mkdir(exist_ok=True)
+    KEPT.parent.mkdir(exist_ok=True)
+    for seed in SEEDS:
+        if names := [name for name in REPORTED if f"{name} {seed}" not in kept]:
+            found = in_parallel(one_regret, [("BoTorch", name, data, seed) for name in names])
+            kept |= {f"{name} {seed}": each for name, each in zip(names, found, strict=True)}
             KEPT.write_text(json.dumps(kept))
+
+
+def regrets(data: Path) -> None:
+    header("mean regret, and median seconds", *OPTIMISERS, "its seeds")
+    for name in REPORTED:
         jobs = [(each, name, data, seed) for seed in SEEDS for each in ("uqrl", "Optuna")]
-        found = np.array(in_parallel(one_regret, jobs))
-        results = found[::2], found[1::2], np.array([kept[f"{name} {seed}"] for seed in SEEDS])
-        row(name, *(f"{shown(each[:, 0])}; {np.median(each[:, 1]):.1f} s" for each in results))
+        found, kept = np.array(in_parallel(one_regret, jobs)), json.loads(KEPT.read_text())
+        peer = np.array([kept[key] for seed in SEEDS if (key := f"{name} {seed}") in kept])
+        results = found[::2], found[1::2], peer
+        row(
+            name,
+            *(f"{shown(each[:, 0])}; {np.median(each[:, 1]):.1f} s" for each in results),
+            len(peer),
+        )
 
 
 def speed(data: Path) -> None:
@@ -160,5 +170,5 @@ def fronts(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"regrets": regrets, "speed": speed, "risks": risks, "fronts": fronts}
+    parts = {part.__name__: part for part in (botorch, regrets, speed, risks, fronts)}
     run_parts(__doc__, parts, "botorch", "optuna")

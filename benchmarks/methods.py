@@ -38,9 +38,8 @@ def one_head(name: str, data: Path) -> list[str]:
     if CLASSIFY in abilities:
         cells[0] = f"{Classifier(name).fit(X, y).score(X_test, y_test):.1%}"
     if REGRESS in abilities:
-        cells[1] = (
-            f"{rmse(Regressor(name), *concrete(data)) / rmse(LinearRegression(), *concrete(data)):.2f}"
-        )
+        ours, line = (rmse(m, *concrete(data)) for m in (Regressor(name), LinearRegression()))
+        cells[1] = f"{ours / line:.2f}"
     return cells
 
 

@@ -122,6 +122,15 @@ def test_suggestions_meet_a_limit_or_it_cannot_be_met(weights, bound):
         assert np.dot(weights, list(trial.values())) <= bound + 1e-9
 
 
+def test_a_corner_of_a_mixture_is_not_repeated_and_a_weighed_one_counts():
+    campaign = Campaign(dict.fromkeys("abc", Float(0, 1)), maximize=True, limits="a + b + c == 1")
+    assert not run(campaign, lambda a, b, c: a, 5, batch=4)[[*"abc"]].round(7).duplicated().any()
+    campaign.tell(
+        pd.Series({"c": 0.333, "a": 0.333, "b": 0.333}), pd.Series({"other": 0, "value": 9})
+    )
+    assert campaign.best_observed()[0].outcomes == {"value": 9}
+
+
 def test_a_limit_on_an_outcome_bounds_the_recommendation():
     campaign = Campaign(SQUARE, objectives={"gain": "maximize"}, limits=["waste <= 0.5"])
     run(campaign, lambda x, y: {"gain": x + y, "waste": x**2 + y**2}, 18)

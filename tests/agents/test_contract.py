@@ -20,8 +20,8 @@ from uqrl.agents.table import AGENTS
 from uqrl.agents.worlds_driver import WorldsDriver, sharing_key
 from uqrl.core import graphs
 from uqrl.core.risk import Risk
-from uqrl.core.storage import read_tensors
 from uqrl.core.streams import Streams, by_step
+from uqrl.core.tensors import read_tensors
 from uqrl.envs.batch import Step
 from uqrl.envs.sources import open_source
 

@@ -3,7 +3,7 @@ import pytest
 
 import uqrl
 from tests import worlds
-from uqrl.core.storage import read_tensors
+from uqrl.core.tensors import read_tensors
 
 NO_PENALTY = {"fall_reward": 0}
 

@@ -5,7 +5,7 @@ import torch
 
 import uqrl
 from tests import worlds
-from uqrl.core.storage import read_tensors
+from uqrl.core.tensors import read_tensors
 
 AGENT, NO_PENALTY = "safe-explorer", {"fall_reward": 0}
 UP, RIGHT, START = 0, 1, 5

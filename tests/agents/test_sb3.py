@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 import uqrl
 from uqrl.agents import VecRewardRelay, WorldVecEnv
 from uqrl.agents.sb3.bridge import Bridge
-from uqrl.core.storage import read_tensors, section
+from uqrl.core.tensors import read_tensors, section
 
 SHORTCUT = "uqrl/RiskyShortcut-v0"
 SMALL = {"hidden": (16, 16), "batch_size": 16, "device": "cpu"}

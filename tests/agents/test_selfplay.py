@@ -29,7 +29,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 class Relay(AECEnv):
     """Three players move once each. Only the last move pays them, and the second leaves at once.
 
-    All see the same, and each seat has its own good move among three legal ones.
+    All see the same, and each seat has its own good move among three, and its own units.
     """
 
     metadata = {"name": "relay"}  # noqa: RUF012
@@ -66,7 +66,8 @@ class Relay(AECEnv):
         if agent == "b":
             self.rewards["b"], self.terminations["b"] = self.good["b"], True
         if agent == "c":
-            self.rewards = {name: self.good[name] for name in self.agents}
+            units = {"a": (1000, 0), "c": (1, 100)}
+            self.rewards = {n: self.good[n] * units[n][0] + units[n][1] for n in self.agents}
             self.truncations = dict.fromkeys(self.agents, True)
         self.agent_selection = {"a": "b", "b": "c", "c": "a"}[agent]
         self._deads_step_first()
@@ -84,7 +85,7 @@ def test_a_learner_grows_far_less_exploitable_than_random_play(learner, device):
     figures = judging.against_fixed(arena, team, s, 4000)
     assert figures["exploitability"] < 1.0  # uniform play's is 2.37
     assert figures["return_against_random"] > 0.3
-    assert (figures["disagreement"] > 0) == (learner != "single")
+    assert (figures["disagreement"] > 1e-9) == (learner != "single")
 
 
 def test_each_seat_learns_its_own_delayed_reward_among_thousands_of_moves():
@@ -93,7 +94,9 @@ def test_each_seat_learns_its_own_delayed_reward_among_thousands_of_moves():
     for seat in range(3):
         chances = member.probabilities([0, 0], np.arange(3000) >= 2997, player=seat)
         assert chances[0, 2999 - seat] > 0.8 and not chances[:, :2997].any()
-    assert run.history().filter(like="return").iloc[-1].min() > 0.6
+    assert (run.history().filter(like="return").iloc[-1] > [600, 0.6, 100.6]).all()
+    with pytest.raises(UqrlError, match="legal moves"):
+        member.act(0, player=0)
     with pytest.raises(UqrlError, match="Pass it again"):
         uqrl.resume("run", steps=7000)
 
@@ -132,9 +135,8 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(game, device, monkeypatch):
     ours, theirs = (
         run.policy(1).sample(5).probabilities(env.last()[0]) for run in (whole, resumed)
     )
-    assert np.allclose(ours, theirs, atol=1e-3 * (device == "cuda"), rtol=0)
-    if device == "cpu":
-        pd.testing.assert_frame_equal(whole.history(), resumed.history())
+    assert np.allclose(ours, theirs, atol=0, rtol=0)
+    pd.testing.assert_frame_equal(whole.history(), resumed.history())
 
 
 def test_a_seed_plays_the_same_in_any_company():

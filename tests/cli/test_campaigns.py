@@ -73,6 +73,35 @@ def test_outcomes_may_come_on_different_days_and_change_only_if_asked():
     assert trials()["yield"].tolist() == pytest.approx(sheet["yield"].tolist())
 
 
+def test_copied_rows_are_replicates_in_any_order_and_can_be_corrected():
+    sheet = filled(1).iloc[[0, 0, 0]].assign(**{"yield": ["", 50, 55], "impurity": ""})
+    for rows in (sheet, sheet[::-1], sheet.assign(impurity=["", 1, 2])):
+        add(rows)
+        assert sorted(trials()["yield"]) == [50, 55]
+    add(sheet.assign(**{"yield": ["", 50, 56]}), "--replace")
+    assert trials()[["yield", "impurity"]].to_numpy().tolist() == [[50, 1], [56, 2]]
+
+
+def test_rows_without_ids_complete_and_correct_what_is_known():
+    sheet = filled(1)
+    add(sheet.assign(impurity=""))
+    add(sheet.drop(columns=["uqrl_id", "yield"]), name="later.csv")
+    Path("log.csv").write_text(EARLIER + "50,0.1,0.1,KOAc,40,\n60,0.1,0.1,KOAc,850,1\n")
+    call("optimize add c log.csv")
+    Path("log.csv").write_text(EARLIER + "50,0.1,0.1,KOAc,40,2\n60,0.1,0.1,KOAc,85,1\n")
+    with pytest.raises(UqrlError, match="Row 3 differs"):
+        call("optimize add c log.csv")
+    call("optimize add c log.csv --replace")
+    assert trials()["yield"].tolist()[1:] == [40, 85] and trials()[
+        ["yield", "impurity"]
+    ].notna().all(axis=None)
+
+
+def test_a_trial_with_only_a_note_can_be_released():
+    add(filled(2).assign(**{"yield": "", "impurity": "", "note": "no time"}))
+    assert call("optimize release c --json")["released"] == 2 and trials().empty
+
+
 def test_a_log_without_ids_can_grow_and_be_saved_in_any_way():
     Path("log.csv").write_text(EARLIER + "150,0.5,0.25,KOAc,61.5,1\n" * 2)
     assert call("optimize add c log.csv --json")["outside"] == 2
@@ -88,6 +117,7 @@ def test_a_log_without_ids_can_grow_and_be_saved_in_any_way():
         ("yield", "NaN", "'NaN' in row 3"),
         ("yield", "about 60", "in row 3"),
         ("yield", "60%", "Leave out the %"),
+        ("yield", "60 mg", "in row 3"),
         ("base", "KOH", "Row 3.*choice 'KOH'"),
         ("b", "0", "log scale"),
         ("uqrl_id", "t2-00000", "no trial of this campaign"),

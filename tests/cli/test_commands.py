@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import uqrl
 from uqrl.cli.app import app
 from uqrl.cli.options import pairs
-from uqrl.core.storage import read_tensors
+from uqrl.core.tensors import read_tensors
 
 UQRL = Path(sys.executable).with_name("uqrl")
 

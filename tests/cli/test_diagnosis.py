@@ -36,8 +36,22 @@ def test_assess_reads_probabilities_however_they_were_saved():
             call("assess p.csv --target kind")
 
 
+@pytest.mark.parametrize(
+    "columns",
+    [{"prob": 0.8}, {"p_0": 0.2, "p_1": 0.8, "p_value": 0.5}, {"0": 0.2, "1": 0.8, "2": 0}],
+)
+def test_assess_finds_the_probabilities_of_labels_saved_as_floats(columns):
+    pd.DataFrame({"y": [0.0, 1.0, 1.0]} | columns).to_csv("p.csv", index=False)
+    assert call("assess p.csv --target y --json")["metrics"]["log_loss"] == pytest.approx(
+        -np.log(0.128) / 3
+    )
+
+
 def test_assess_takes_a_saved_model_or_its_predictions_or_a_plain_table():
     call("fit t.csv --target y --head gp --out m")
+    with pytest.raises(UqrlError, match="were in training"):
+        call("assess t.csv --target y --model m")
+    TABLE.assign(x=TABLE["x"] + 0.1).to_csv("t.csv", index=False)
     call("predict m t.csv --out p.csv")
     ours, theirs = (
         call(f"assess {given} --target y --json")["metrics"]

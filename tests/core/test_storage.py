@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from uqrl import UqrlError
-from uqrl.core.storage import read_tensors, replacing, write_tensors
+from uqrl.core.storage import replacing
+from uqrl.core.tensors import read_tensors, write_tensors
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):

@@ -145,7 +145,7 @@ def test_awkward_data_gives_finite_beliefs(case):
 @pytest.mark.parametrize("case", [c for c in CASES if c[0] in KINDS_OF_HEAD], ids=str)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_it_passes_scikit_learns_checks(case):
-    """The checks are of the estimator, so one head that is built in each way stands for its kind."""
+    """The checks are of the estimator, so a head of each build stands for its kind."""
     check_estimator(
         make(case, **({"epochs": 50} if "epochs" in HEADS[case[0]].settings.describe() else {}))
     )

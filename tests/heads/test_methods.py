@@ -256,3 +256,33 @@ def test_augmented_copies_are_the_draws():
 def test_a_network_without_the_needed_layers_is_named(head):
     with pytest.raises(UqrlError, match="This head needs a network"):
         Classifier(head, network=lambda: nn.Sequential(nn.Linear(2, 2), nn.Tanh())).fit(*MOONS)
+
+
+def test_a_trained_modules_outputs_keep_their_own_order_and_kind():
+    line = nn.Linear(2, 2)
+    names = np.array(["zebra", "ant"])[line(X.float()).argmax(dim=1)]
+    assert wrap(line, X, names, head="ddu", classes=["zebra", "ant"]).score(X, names) == 1
+    lone = nn.Linear(2, 1)
+    expected = lone(X.float()).sigmoid().detach().numpy()
+    for model in (lone, nn.Sequential(lone, nn.Sigmoid())):
+        assert wrap(model, task="classification").predict_proba(X)[:, 1:] == pytest.approx(
+            expected, abs=1e-6
+        )
+    assert (
+        wrap(lambda x: np.tile([0.9, 0.066, 0.033], (len(x), 1)), task="classification")
+        .predict_proba(X)
+        .max()
+        > 0.9
+    )
+    with pytest.raises(UqrlError, match="gives="):
+        wrap(lambda x: x[:, 0].sigmoid(), task="classification").predict(X)
+
+
+@pytest.mark.parametrize("head", ["gaussian-dropout", "mean-field", "batch-ensemble"])
+def test_a_transformers_fused_path_skips_no_draw(head):
+    def make():
+        layer = nn.TransformerEncoderLayer(2, 2, 8, batch_first=True)
+        return nn.Sequential(layer, nn.Flatten(), nn.Linear(8, 2))
+
+    model = Classifier(head, network=make, epochs=2).fit(X.view(50, 4, 2), np.arange(50) % 2)
+    assert model.belief(X.view(50, 4, 2)).epistemic.max() > 0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import Belief, ClassBelief
-from uqrl.core.errors import UqrlError, listed
+from uqrl.core.errors import UqrlError, listed, require_none
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -83,12 +83,6 @@ def as_rows(name: str, given: Iterable[int] | None, size: int) -> NDArray[np.int
     if len(outside := rows[(rows < 0) | (rows >= size)]):
         raise UqrlError(f"{name} has {listed('row', outside)}, outside the pool of {size:,}.")
     return rows.astype(np.int64)
-
-
-def require_none(faulty: NDArray[np.bool_], problem: str, rows: Any = None) -> None:
-    if faulty.any():
-        places = np.flatnonzero(faulty) if rows is None else rows[faulty]
-        raise UqrlError(f"{problem} in {listed('row', places)}.")
 
 
 def _numbers(name: str, given: Any) -> NDArray[Any]:

@@ -1,11 +1,14 @@
 """Who labeled what, and what is handed out, in SQLite."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from uqrl.acquisition.records import Records, now
+from uqrl.core.errors import UqrlError, listed
 
+FILE = "project.sqlite"  # of a labeling project
 _WITH_IMPORTS = "labels JOIN imports ON import = imports.number"
 
 
@@ -19,6 +22,12 @@ class Ledger(Records):
         "(number INTEGER PRIMARY KEY, import INTEGER, row INTEGER, label TEXT, who TEXT)",
         "CREATE TABLE pending (row INTEGER PRIMARY KEY, batch INTEGER, who TEXT, time TEXT)",
     )
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Ledger":
+        if not (folder / FILE).is_file():
+            raise UqrlError(f"{folder} is not a labeling project: it has no {FILE}.")
+        return cls(folder / FILE)
 
     def answers(self) -> dict[int, Any]:
         """Each row's label, or None if it was skipped, in the order that they first came."""
@@ -54,6 +63,20 @@ class Ledger(Records):
     def release(self, rows: Iterable[int]) -> None:
         with self.writing():
             self.database.executemany("DELETE FROM pending WHERE row = ?", ([int(r)] for r in rows))
+
+    def release_batches(self, batches: Collection[int], who: str | None) -> int:
+        """Free the pending rows of some batches or of one holder, or else all; count them."""
+        with self.writing():
+            pending = self.pending()
+            if absent := set(batches) - {batch for batch, _ in pending.values()}:
+                raise UqrlError(f"No rows are pending in {listed('batch number', sorted(absent))}.")
+            rows = [
+                row
+                for row, (batch, holder) in pending.items()
+                if (not batches or batch in batches) and who in (None, holder)
+            ]
+            self.release(rows)
+        return len(rows)
 
     def conflicts(self, answers: Mapping[int, Any]) -> dict[int, Any]:
         """The labels that `answers` would replace."""

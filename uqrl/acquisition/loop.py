@@ -13,7 +13,7 @@ from uqrl.acquisition.ledger import Ledger
 from uqrl.acquisition.selection import Strategy
 from uqrl.acquisition.student import Student, label_array
 from uqrl.core.beliefs import AnyBelief
-from uqrl.core.errors import UqrlError, listed
+from uqrl.core.errors import UqrlError, listed, require_none
 from uqrl.data.targets import as_numbers, as_targets
 
 
@@ -148,9 +148,7 @@ class LabelingLoop:
                     raise UqrlError(
                         f"{path} has a pool of {len(old):,} rows, and this has {len(marks):,}."
                     )
-                checks.require_none(
-                    old != marks[: len(old)], f"The pool differs from that of {path}"
-                )
+                require_none(old != marks[: len(old)], f"The pool differs from that of {path}")
             self._ledger.set_fact("pool", marks.astype("<u4").tobytes().hex())
             self._ledger.set_fact("task", self._student.task)
 

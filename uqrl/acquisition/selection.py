@@ -16,7 +16,7 @@ from uqrl.acquisition.table import BELIEF, CLASSES, DRAWS, FEATURES, STRATEGIES,
 from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import AnyBelief, ClassBelief, joined
 from uqrl.core.devices import pick_device
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import UqrlError, require_none
 from uqrl.core.settings import number, setting_name
 
 Strategy = str | Callable[..., ArrayLike] | None
@@ -143,7 +143,7 @@ def _by_users_score(score: Callable[..., ArrayLike], pool: Pool, count: int) -> 
             raise UqrlError(
                 f"Your strategy must give {len(rows)} scores, not shape {scores.shape}."
             )
-        checks.require_none(np.isnan(scores), "Your strategy gave NaN", rows.numpy())
+        require_none(np.isnan(scores), "Your strategy gave NaN", rows.numpy())
         return scores
 
     return pool.best(

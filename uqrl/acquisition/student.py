@@ -22,7 +22,7 @@ from uqrl.core.settings import number
 from uqrl.data.features import take
 from uqrl.heads.adapters import is_forest
 from uqrl.heads.estimators import Classifier, Regressor
-from uqrl.heads.table import CLASSIFY, REGRESS, TASKS, require_ability
+from uqrl.heads.table import CLASSIFY, ONE_PASS, REGRESS, TASKS, require_ability
 from uqrl.heads.wrapping import wrap
 
 Labels = Mapping[int, Any]
@@ -164,6 +164,9 @@ class Student:
             return lambda: KernelClassifier(space.spread, self._seed)
         if model is None or isinstance(model, str):
             require_ability(head := (model or "gp").lower(), CLASSIFY if classes else REGRESS)
+            needs = STRATEGIES[self._strategy].needs if isinstance(self._strategy, str) else ()
+            if classes and DRAWS in needs and head in ONE_PASS:
+                raise UqrlError(f"{self._strategy} needs several draws, and {head} takes one pass.")
             model = (Classifier if classes else Regressor)(
                 head, seed=self._seed, device=self._device
             )
@@ -202,8 +205,11 @@ class Student:
             return {"belief": belief} | ({} if scaled is None else {"features": scaled})
         if self.task == "regression":
             return {"belief": wrap(model).belief(inputs)} if is_forest(model) else {}
-        scores = model if hasattr(model, "predict_proba") else model.decision_function
-        return {"belief": wrap(scores, task=self.task).belief(inputs)}
+        if hasattr(model, "predict_proba"):
+            return {"belief": wrap(model, task=self.task).belief(inputs)}
+        return {
+            "belief": wrap(model.decision_function, task=self.task, gives="logits").belief(inputs)
+        }
 
     def _features(self, rows: NDArray[np.int64]) -> Any:
         assert self._space

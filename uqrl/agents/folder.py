@@ -11,7 +11,8 @@ from uqrl.agents.config import RunConfig
 from uqrl.agents.games.run import GameRun
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import read_json, read_tensors, write_tensors, write_text
+from uqrl.core.storage import read_json, write_text
+from uqrl.core.tensors import read_tensors, write_tensors
 from uqrl.data.tables import write_table
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World

@@ -15,8 +15,8 @@ from uqrl.agents.targets import TargetNetwork, TargetTable
 from uqrl.core import graphs
 from uqrl.core.beliefs import Belief
 from uqrl.core.rows import add_rows, distinct_rows, read_rows
-from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams, by_step, step_numbers
+from uqrl.core.tensors import sections
 from uqrl.envs.batch import Step
 from uqrl.heads.adam import Adam
 from uqrl.heads.ensemble import Architecture, Ensemble

@@ -9,8 +9,8 @@ from torch import Tensor
 from uqrl.agents.learner import Learner, restore
 from uqrl.agents.log import EpisodeLog
 from uqrl.core.graphs import captured
-from uqrl.core.storage import section, sections
 from uqrl.core.streams import Draws, by_step
+from uqrl.core.tensors import section, sections
 from uqrl.envs.batch import Batch
 from uqrl.envs.model import Flags
 

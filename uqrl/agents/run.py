@@ -19,8 +19,8 @@ from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
 from uqrl.core.settings import number
-from uqrl.core.storage import section
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import section
 from uqrl.envs.outcomes import Outcomes
 from uqrl.envs.sources import EnvLike, Source, reopen_source
 

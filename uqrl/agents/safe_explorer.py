@@ -14,8 +14,8 @@ from torch import Tensor
 
 from uqrl.agents.learner import Learner, Task, best_action
 from uqrl.agents.reward_scale import RewardScale
-from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams
+from uqrl.core.tensors import sections
 from uqrl.envs.batch import Step
 from uqrl.envs.spaces import Spaces
 

@@ -13,8 +13,8 @@ from uqrl.agents.safe_explorer import SafeExplorer
 from uqrl.agents.settings import SafeExplorerSettings
 from uqrl.core.beliefs import Belief
 from uqrl.core.distributions import Atoms
-from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams, step_numbers
+from uqrl.core.tensors import sections
 from uqrl.envs.batch import Step
 from uqrl.heads.ensemble import Architecture
 from uqrl.heads.hashed_counts import BITS, HashedCounts

@@ -15,8 +15,8 @@ from uqrl.agents.settings import SafeExplorerSettings
 from uqrl.core import graphs
 from uqrl.core.beliefs import Belief
 from uqrl.core.distributions import GaussianMixture
-from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams
+from uqrl.core.tensors import sections
 from uqrl.envs.batch import Step
 from uqrl.heads.mask_counts import MaskCounts
 from uqrl.heads.outcome_counts import DrawnWorld, OutcomeCounts

@@ -13,8 +13,8 @@ from uqrl.agents.driver import Driver
 from uqrl.agents.monitor import Monitor
 from uqrl.agents.rollout import Rollout
 from uqrl.core.devices import require_memory
-from uqrl.core.storage import section, sections
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import section, sections
 from uqrl.envs.model import Flags
 from uqrl.envs.sources import Source, joint_batch
 

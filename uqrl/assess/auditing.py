@@ -49,7 +49,8 @@ def audit_labels(
     classes = classes_of(given := as_targets(y, len(points)))
     if len(points) < _FEWEST_ROWS or len(classes) < 2:
         raise UqrlError(
-            f"An audit needs {_FEWEST_ROWS} rows and two classes, not {len(points)} and {len(classes)}."
+            f"An audit needs {_FEWEST_ROWS} rows and two classes, not {len(points)} and "
+            f"{len(classes)}."
         )
     labels = torch.from_numpy(positions(given, classes)).to(target)
     points /= points.square().mean().sqrt().clamp_min(1e-30)
@@ -58,6 +59,8 @@ def audit_labels(
         held_out = _out_of_fold(points, labels, len(classes), seed)
     elif (held_out := points.new_tensor(finite("probs", probs, 2))).shape != votes.shape:
         raise UqrlError(f"probs must have shape {tuple(votes.shape)}, not {tuple(held_out.shape)}.")
+    elif held_out.min() < 0 or (held_out.sum(dim=1) - 1).abs().max() > 0.02:
+        raise UqrlError("Each row of probs must be at least 0 and sum to 1. Are these logits?")
 
     logs = (held_out.clamp_min(1e-12).log() + votes.log()) / 2
     rival, suggestion = logs.scatter(1, labels[:, None], -torch.inf).max(dim=1)

@@ -43,13 +43,10 @@ class Outcomes:
     excess: Floats
 
     @classmethod
-    def of(cls, y: ArrayLike, probs: ArrayLike, classes: ArrayLike | None = None) -> "Outcomes":
-        table = as_array(probs)
+    def of(cls, y: ArrayLike, probs: Any, classes: ArrayLike | None = None) -> "Outcomes":
+        table = finite("probs", probs, 1 if np.ndim(probs[:1]) == 1 else 2)
         if table.ndim == 1:  # of the second of two classes
-            table = np.column_stack(
-                [1 - (second := finite("probs", table, 1).astype(float)), second]
-            )
-        table = finite("probs", table, 2)
+            table = np.column_stack([1 - table.astype(float), table])
         truth, (rows, width) = truths(y, table.shape, classes), table.shape
         confidence, right = np.empty(rows), np.empty(rows, bool)
         losses, brier, excess = 0.0, 0.0, np.zeros(width * BINS)
@@ -103,8 +100,8 @@ class Outcomes:
         low, high = 1 - _upper(counts - hits, counts, 0.975), _upper(hits, counts, 0.975)
         return sums / counts, hits / counts, low, high
 
-    def rejection(self) -> tuple[Floats, Floats, Floats]:
-        """For each distinct confidence, from the highest: it, the rows kept, and their error rate."""
+    def rejection(self) -> tuple[Floats, NDArray[np.intp], Floats]:
+        """Each distinct confidence, from the highest; the rows kept; and their error rate."""
         confidence, errors = self.ranked
         last = np.flatnonzero(np.diff(confidence, append=-1))
         return confidence[last], last + 1, errors.cumsum(dtype=np.int32)[last] / (last + 1)
@@ -167,15 +164,17 @@ def truths(y: Any, shape: tuple[int, ...], classes: Any) -> NDArray[np.intp]:
     """The column of each label."""
     labels = as_array(y).ravel()
     names = np.arange(shape[1]) if classes is None else np.asarray(classes)
+    if not pd.Index(names).is_unique:
+        raise UqrlError("classes names a class twice.")
     if (len(labels), len(names)) != shape:
         raise UqrlError(
             f"probs has shape {shape}, for {len(labels)} labels of {len(names)} classes."
         )
     labels = labels.astype(int) if labels.dtype == bool and names.dtype.kind in "iu" else labels
-    if (truth := pd.Index(names).get_indexer(labels)).min() < 0:
+    if (truth := pd.Index(names).get_indexer(pd.Index(labels))).min() < 0:
         raise UqrlError(
-            f"The label {labels[truth.argmin(), None].tolist()[0]!r} has no probability column. Those are for "
-            f"{listed('label', names.tolist())}."
+            f"The label {labels[truth.argmin(), None].tolist()[0]!r} has no probability column. "
+            f"Those are for {listed('label', names.tolist())}."
         )
     return truth
 
@@ -189,7 +188,7 @@ def _normalised(part: NDArray[Any], first: int) -> Floats:
     if (bad := (part.min(axis=1) < 0) | (abs(totals[:, 0] - 1) > _SUM_TOLERANCE)).any():
         raise UqrlError(
             f"Each row of probs must be at least 0 and sum to 1, and row {first + bad.argmax()} "
-            f"sums to {totals[bad.argmax(), 0]:.4g}. Are these logits?"
+            f"is {part[bad.argmax()][:5].round(3)}. Are these logits?"
         )
     return part / np.where(abs(totals - 1) > 1e-9, totals, 1)  # or rounding would part ties
 

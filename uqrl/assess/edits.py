@@ -56,7 +56,7 @@ class Edits:
         steps = self._steps.where(self._steps > 0, 1e-9)
         exact = rows + ((moved - rows) / steps).round() * steps * ((moved - rows).abs() > _LEAST)
         for flags in self.categories:
-            # The row's own category starts ahead by a fixed margin, whatever the decoder made of it.
+            # The row's own category starts ahead, whatever the decoder made of it.
             chances = (after[..., flags] - before[..., flags] + 3 * rows[..., flags]).softmax(
                 dim=-1
             )
@@ -73,7 +73,7 @@ class Edits:
         values = after.cpu().numpy()
         if isinstance(encoder, Scaler):
             return (values / encoder.factor + encoder.centre).reshape(len(values), *encoder.shape)
-        table = pd.DataFrame(given).astype(object)
+        table: Any = pd.DataFrame(given).astype(object)
         for index, (column, place) in enumerate(
             zip(encoder.columns, encoder.places(), strict=True)
         ):

@@ -51,7 +51,7 @@ class Explanations:
             pd.DataFrame(t if t.ndim == 2 else t.reshape(len(t), -1))
             for t in (self.original, self.changed)
         )
-        cells = old.to_numpy(object), new.to_numpy(object)
+        cells = [each.to_numpy(object, na_value=np.nan) for each in (old, new)]
         entry, column = np.nonzero((cells[0] != cells[1]) & ~pd.isna(cells[1]))
         found = {"explanation": entry, "row": self.rows[entry], "column": old.columns[column]}
         return pd.DataFrame(
@@ -140,7 +140,7 @@ class Explainer:
         return doubt / start + self._cost * (changed - rows).abs().sum(dim=2)
 
     def _smallest(self, rows: Tensor, free: Tensor) -> Tensor:
-        """From each row's own latent and, where that ends in a dip nearby, from others around it."""
+        """From each row's own latent and, where that gets stuck, from others around it."""
         best, least = self._searched(rows, free, 1, None, False)
         if (stuck := least[:, 0] > _STUCK).any():
             others, losses = self._searched(rows[stuck], free[stuck], 4, 3.0, False)

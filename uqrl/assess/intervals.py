@@ -128,5 +128,5 @@ def row_intervals(
                 0 if values.min() >= 0 <= centre else None,
                 1 if values.max() <= 1 >= centre else None,
             )
-        found[name] = Estimate(centre, *ends.tolist(), rows)
+        found[name] = Estimate(centre, float(ends[0]), float(ends[1]), rows)
     return found

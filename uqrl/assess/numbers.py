@@ -1,4 +1,4 @@
-"""Scores of Gaussian predictions, from any model. They are uncertainty-toolbox's (Chung et al. 2021)."""
+"""Scores of Gaussian predictions, from any model, as Chung et al. 2021 define them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,7 +74,11 @@ class Errors:
 
     def groups(self, seed: int = 0) -> pd.DataFrame:
         """A random group's counts are hypergeometric, so no rows need be drawn."""
-        random, rows, found = np.random.default_rng(seed), len(self.z), []
+        random, rows, found = (
+            np.random.default_rng(number("seed", seed, 0, 10**15)),
+            len(self.z),
+            [],
+        )
         for share in np.linspace(0, 1, 10):
             size = min(max(round(rows * share), 2), rows)
             gaps = _gaps(random.multivariate_hypergeometric(self.counts, size, (_TRIALS, _GROUPS)))
@@ -114,7 +118,7 @@ def regression_metrics(
 def group_calibration(
     y: ArrayLike, mean: ArrayLike, sd: ArrayLike, *, seed: int = 0
 ) -> pd.DataFrame:
-    """Adversarial group calibration: for each size, the worst of ten random groups (Zhao et al. 2020).
+    """Adversarial calibration: for each size, the worst of ten random groups (Zhao et al. 2020).
 
     Its mean and its sd are over ten trials.
     """

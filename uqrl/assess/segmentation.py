@@ -12,6 +12,7 @@ from torch.nn.functional import avg_pool2d, interpolate
 from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import ClassBelief
 from uqrl.core.errors import UqrlError
+from uqrl.core.settings import number
 from uqrl.heads.gaussians import fit_gaussians, log_density
 from uqrl.heads.neural import probes
 
@@ -40,6 +41,8 @@ class PixelDDU:
 
         At most 200,000 pixels are kept, each as likely as any other.
         """
+        if masks is None and hasattr(images, "shape"):
+            raise UqrlError("Give the images' masks too.")
         random, kept = torch.Generator().manual_seed(self._seed), list[Tensor]()
         for batch, labels in (
             images if masks is None else zip(_batches(images), _batches(masks, images), strict=True)
@@ -103,6 +106,7 @@ def pixel_belief(
     """From a list of networks, or from one under dropout. `epistemic` is the mutual information."""
     lone = isinstance(networks, nn.Module) and not isinstance(networks, nn.ModuleList)
     members: Any = networks
+    number("draws", draws, 1, 10_000, whole=True)
     if lone and not probes.dropouts(members):
         raise UqrlError("Give a list of networks, or one with a dropout layer.")
     parts = []
@@ -127,7 +131,11 @@ class PatchCounts:
     """
 
     def __init__(self, threshold: float, size: int = 4, ignore: int = 255) -> None:
-        self._threshold, self._size, self._ignore = threshold, size, ignore
+        self._threshold, self._size, self._ignore = (
+            threshold,
+            number("size", size, 1, 1e6, whole=True),
+            ignore,
+        )
         self.counts = np.zeros((2, 2), np.int64)  # by accurate, and then by certain
 
     def add(self, predicted: Any, truth: Any, uncertainty: Any) -> Self:
@@ -156,6 +164,10 @@ class PatchCounts:
 
 
 def _logits(network: nn.Module, images: Tensor) -> Tensor:
+    if images.ndim != 4:
+        raise UqrlError(
+            f"Images must be images x channels x height x width, not {tuple(images.shape)}."
+        )
     outputs = network(images.to(next(network.parameters())))
     outputs = outputs["out"] if isinstance(outputs, dict) and "out" in outputs else outputs
     if (outputs := getattr(outputs, "logits", outputs)).ndim != 4:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from uqrl.acquisition.campaigns.journal import Journal
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_records, print_table, say
 from uqrl.core.errors import UqrlError, listed
@@ -111,7 +112,7 @@ def status(
             print(f"Best {name}: {figure(bests[-1])}, in trial {bests.index(bests[-1]) + 1}.")
     if insight.front:
         print()
-        _print_front(*front_table(insight.front))
+        _print_front(*front_table(insight.front, insight.history.plan))
     print_records(summary["effects"])
     print_records([{"leave-one-out": row.pop("objective")} | row for row in summary["fit"]])
 
@@ -131,9 +132,8 @@ def best(
         each = list(map(described, front))
         print_json({"recommended": each[0], "front": each, "best_observed": observed})
         return
-    risk = campaign.plan.risk
-    print(f"Recommended, by the believed {risk}, with 95% intervals:")
-    _print_front(*front_table(front))
+    print("Recommended by the model, with 95% intervals:")
+    _print_front(*front_table(front, campaign.plan))
     print("\nBest observed:")
     _print_front(
         list(observed[0]), [[str(row.get(n, "")) for n in observed[0]] for row in observed]
@@ -170,7 +170,7 @@ def release(
     json: options.Json = False,
 ) -> None:
     """Give up pending trials that will not be run."""
-    journal = _open(folder).journal
+    journal = Journal.in_folder(folder)
     with journal.writing():
         pending = {trial.id: trial.number for trial in journal.trials() if trial.pending}
         if absent := sorted(set(ids or ()) - pending.keys()):
@@ -182,7 +182,7 @@ def release(
 @app.command()
 def undo(folder: Folder, json: options.Json = False) -> None:
     """Take back the last add. Its trials that were asked for are pending again."""
-    number, source, size = _open(folder).journal.undo()
+    number, source, size = Journal.in_folder(folder).undo()
     facts = {"number": number, "source": source, "results": size}
     say(json, facts, f"Took back {size:,} row{'s' * (size != 1)} from {source}.")
 

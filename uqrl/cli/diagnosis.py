@@ -69,6 +69,8 @@ def assess(
     from uqrl.workflows.diagnosis import assessing, outputs
 
     def run() -> "Findings":
+        if sum(map(bool, (model, head, mean or sd, prefix))) > 1:
+            raise UqrlError("Give one of --model, --head, --prefix, and --mean with --sd.")
         found = outputs.outputs_of_model(table, target, model, device) if model else None
         found = found or (None if head else outputs.read_outputs(table, target, mean, sd, prefix))
         found = found or outputs.cross_validated(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from uqrl.acquisition.ledger import Ledger
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_table, say
 
@@ -226,7 +227,7 @@ def export(
     json: options.Json = False,
 ) -> None:
     """Write the labeled rows."""
-    from uqrl.workflows.labeling.results import history_table, labeled_table
+    from uqrl.workflows.labeling.exports import history_table, labeled_table
 
     _write(
         _open(folder),
@@ -268,9 +269,7 @@ def release(
     json: options.Json = False,
 ) -> None:
     """Free pending rows, to be handed out again."""
-    from uqrl.workflows.labeling.batches import release
-
-    rows = release(_open(folder), batch or (), who)
+    rows = Ledger.in_folder(folder).release_batches(batch or (), who)
     say(json, {"released": rows}, f"Released {rows:,} rows. Their labels can still be added.")
 
 
@@ -283,7 +282,7 @@ def undo(
     json: options.Json = False,
 ) -> None:
     """Take back an import."""
-    number, source, size = _open(folder).ledger.undo(number)
+    number, source, size = Ledger.in_folder(folder).undo(number)
     say(
         json,
         {"import": number, "source": source, "labels": size},

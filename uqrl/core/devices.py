@@ -7,14 +7,13 @@ from contextlib import contextmanager
 import psutil
 import torch
 
-from uqrl.core.errors import UqrlError, unknown
+from uqrl.core.errors import UqrlError
+from uqrl.core.settings import device_name
 
 
 def pick_device(name: str | torch.device) -> torch.device:
     """Resolve `auto`, `cpu` or `cuda`."""
-    choice = str(name).lower()
-    if choice not in ("auto", "cpu", "cuda"):
-        raise unknown("device", name, ("auto", "cpu", "cuda"))
+    choice = device_name(name)
     if choice != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if choice == "cuda":

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from typing import Any
 
 _MOST_LISTED = 8
 
@@ -32,3 +33,10 @@ def require_extra(extra: str, module: str, name: str) -> None:
         raise UqrlError(
             f'{name} is not installed. In uqrl\'s folder, run: pip install ".[{extra}]"'
         )
+
+
+def require_none(faulty: Any, problem: str, rows: Any = None) -> None:
+    """An error that lists the rows where an array of flags is set, by position or by `rows`."""
+    if faulty.any():
+        places = faulty.nonzero()[0] if rows is None else rows[faulty]
+        raise UqrlError(f"{problem} in {listed('row', places)}.")

@@ -14,7 +14,7 @@ def figure(value: Any, digits: int = 4) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         shown = value if abs(value) > _ROUNDING else 0.0
-        return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{shown:.{digits}g}"
+        return f"{value:,.0f}" if 999.5 <= abs(value) < 1e10 else f"{shown:.{digits}g}"
     return str(value)
 
 

@@ -30,3 +30,15 @@ def distinct_rows(keys: Tensor) -> tuple[Tensor, Tensor]:
     _, group, counts = keys.unique(return_inverse=True, return_counts=True)
     positions = torch.arange(len(keys), device=keys.device)
     return torch.empty_like(counts).scatter_(0, group, positions), counts
+
+
+def totals(groups: Tensor, values: Tensor, count: int) -> Tensor:
+    """The sum of the values in each of `count` groups, likewise in a fixed order."""
+    sums = values.new_zeros(count, 1)
+    add_rows(sums, groups, values[:, None])
+    return sums[:, 0]
+
+
+def picked(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, by whichever kernel sums its gradient in a fixed order."""
+    return table[rows] if table.is_cuda else table.index_select(0, rows)

@@ -52,6 +52,12 @@ class Settings:
         return cls(**{**(defaults or {}), **values})
 
 
+def device_name(name: object) -> str:
+    if (choice := str(name).lower()) not in (known := ("auto", "cpu", "cuda")):
+        raise unknown("device", name, known)
+    return choice
+
+
 def setting_name(key: object) -> str:
     return str(key).strip().lower().replace("-", "_")
 

@@ -51,6 +51,10 @@ class Adapter(ABC):
             raise UqrlError('Say what this model does, with task="classification" or "regression".')
         return "classification" if self.outputs(sample).shape[-1] > 1 else "regression"
 
+    def lone_output(self, rows: Any) -> str | None:
+        """Whether a classifier's only output is of `logits` or `probabilities`, if that shows."""
+        return None
+
     def numbers(self, rows: Any) -> Belief:
         """For regression, the outputs are a mean, or a mean and a variance."""
         outputs = self.outputs(rows)
@@ -96,6 +100,9 @@ class Augmented(Adapter):
     def task(self, sample: Any) -> str:
         return self._adapter.task(sample)
 
+    def lone_output(self, rows: Any) -> str | None:
+        return self._adapter.lone_output(rows)
+
     def outputs(self, rows: Any) -> Tensor:
         host, of_module = torch.device("cpu"), isinstance(self._adapter, _Module)
         with own_generators(host):
@@ -119,6 +126,9 @@ class _Several(Adapter):
     def task(self, sample: Any) -> str:
         return self._adapters[0].task(sample)
 
+    def lone_output(self, rows: Any) -> str | None:
+        return self._adapters[0].lone_output(rows)
+
     def outputs(self, rows: Any) -> Tensor:
         each = [adapter.outputs(rows) for adapter in self._adapters]
         if len({outputs.shape for outputs in each}) > 1:
@@ -138,6 +148,19 @@ class _Module(Adapter):
         if sample is None and layers:
             return "classification" if layers[-1].out_features > 1 else "regression"
         return super().task(sample)
+
+    def lone_output(self, rows: Any) -> str | None:
+        """Its last operation, past any reshaping, says so."""
+        inputs = _tensor(rows[:2])
+        with torch.enable_grad(), probes.evaluating(self._module):
+            step = probes.call(
+                self._module, inputs.detach().requires_grad_(inputs.is_floating_point())
+            ).grad_fn
+        while step and step.name().startswith(("View", "Squeeze", "Reshape", "Select", "ToCopy")):
+            step = step.next_functions[0][0]
+        if step is None:
+            return None
+        return "probabilities" if step.name().startswith("Sigmoid") else "logits"
 
     @torch.no_grad()
     def outputs(self, rows: Any) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from uqrl.core.beliefs import AnyBelief, ClassBelief, GaussianBelief
 from uqrl.core.devices import require_memory
-from uqrl.core.storage import section, sections
+from uqrl.core.tensors import section, sections
 from uqrl.heads import recalibration
 from uqrl.heads.functions import GaussianFunction
 from uqrl.heads.head import Head, Rows

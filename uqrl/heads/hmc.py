@@ -59,8 +59,10 @@ class HMC(Head):
             chains = torch.stack([self._chain(potential, start.double() / 2) for start in starts])
         some = inputs[self.shuffled("judged", len(rows))[:50]]
         outputs = torch.stack([self._outputs(each, some) for each in chains.flatten(0, 1)])
-        outputs = outputs.softmax(dim=-1).amax(dim=-1) if self.problem.classes else outputs
-        r_hat = split_gelman_rubin(outputs.unflatten(0, chains.shape[:2])).nan_to_num(1).mean()
+        outputs = outputs.log_softmax(dim=-1).mean(dim=-1) if self.problem.classes else outputs
+        r_hat = (
+            split_gelman_rubin(outputs.unflatten(0, chains.shape[:2])).mean().nan_to_num(torch.inf)
+        )
         if r_hat > _MIXED:
             warnings.warn(
                 f"hmc has not converged: its predictions' R-hat is {r_hat:.3g}, over {_MIXED}. "

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from uqrl.heads.minimising import minimise
+from uqrl.heads.settings import SDS_PER_RANGE
 
 Kernel = dict[str, Tensor]
 """`length_scales`, `variance` and `noise`."""
 
-SDS_PER_RANGE = 12**0.5  # of an input that is spread evenly
 _LEAST_NOISE = 1e-6
 _LOG_BOUND = 14.0
 

@@ -118,7 +118,7 @@ class VOGN(Vadam):
     def _moments(
         self, closure: Callable[[], Tensor]
     ) -> tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]:
-        if (losses := closure()).ndim != 1:
+        if getattr(losses := closure(), "ndim", None) != 1:
             raise UqrlError('The closure must return a loss for each row: use reduction="none".')
         weights, rows = [each for _, each, _ in self._each()], torch.ones_like(losses).diag()
         found = torch.autograd.grad(losses, weights, rows, is_grads_batched=True, allow_unused=True)

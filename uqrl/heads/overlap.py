@@ -1,4 +1,4 @@
-"""Noticing calibration rows that a model trained on."""
+"""Noticing rows that a model trained on."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -36,6 +36,6 @@ def require_unseen(seen: Tensor, new: Tensor) -> None:
     )
     if repeated > allowed * len(new):
         raise UqrlError(
-            f"{repeated:,} of these {len(new):,} rows were in training. Calibrate on rows that "
-            "training did not see, or give calibration= so that fit sets some aside."
+            f"{repeated:,} of these {len(new):,} rows were in training. Use rows that "
+            "training did not see. To calibrate, fit's calibration= can set some aside."
         )

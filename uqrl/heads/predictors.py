@@ -45,6 +45,10 @@ class Predictor(ABC):
     def _require_unseen(self, rows: Any, targets: Tensor) -> None:  # noqa: B027
         """An error if these are rows that the model trained on, as far as it can tell."""
 
+    def require_unseen(self, X: Any, y: Any) -> None:
+        """An error if the model can tell that it trained on these rows."""
+        self._require_unseen(rows := self._rows(X), self._encoded_targets(y, len(rows)))
+
     def belief(self, X: Any) -> Any:
         """The belief about each row, as tensors on the CPU."""
         rows = self._rows(X)

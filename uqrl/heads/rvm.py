@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from uqrl.core.beliefs import GaussianBelief
-from uqrl.core.storage import section, sections
+from uqrl.core.tensors import section, sections
 from uqrl.heads.functions import GaussianFunction
 from uqrl.heads.head import Head, Rows
 from uqrl.heads.kernels import Prior, covariance, inverse_root, tuned

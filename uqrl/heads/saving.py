@@ -11,16 +11,8 @@ import numpy as np
 import torch
 
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import (
-    new_folder,
-    read_json,
-    read_tensors,
-    require_empty,
-    section,
-    sections,
-    write_tensors,
-    write_text,
-)
+from uqrl.core.storage import new_folder, read_json, require_empty, write_text
+from uqrl.core.tensors import read_tensors, section, sections, write_tensors
 from uqrl.data.features import Encoder, Scaler
 from uqrl.heads.table import CLASSIFY
 

@@ -6,6 +6,8 @@ from typing import Annotated
 from uqrl.core.errors import unknown
 from uqrl.core.settings import About, Settings, number
 
+SDS_PER_RANGE = 12**0.5  # of an input that is spread evenly; heads take inputs in sds
+
 Hidden = Annotated[tuple[int, ...], About("widths of the hidden layers", 1, 16_384)]
 Ramps = Annotated[int, About("most ramp features per input, between its quantiles", 0, 256)]
 Decay = Annotated[float, About("decoupled weight decay", 0, 1e3)]

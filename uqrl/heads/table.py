@@ -32,7 +32,8 @@ class HeadRow:
         return resolve_name(self.head) if isinstance(self.head, str) else self.head
 
 
-_ONE_PASS = (CLASSIFY, TAKE_A_NETWORK, TAKE_OUTLIERS)
+_OF_CLASSES = (CLASSIFY, TAKE_A_NETWORK, TAKE_OUTLIERS)
+ONE_PASS = ("ddu", "duq", "nuq", "prior-network", "evidential")
 HEADS = Registry(
     "head",
     {
@@ -135,25 +136,25 @@ HEADS = Registry(
             "one pass: the density of a smooth network's features",
             "uqrl.heads.neural.densities:DDU",
             settings.SinglePassSettings,
-            _ONE_PASS,
+            _OF_CLASSES,
         ),
         "duq": HeadRow(
             "one pass: the distance to each class's centroid",
             "uqrl.heads.neural.duq:DUQ",
             settings.DUQSettings,
-            _ONE_PASS,
+            _OF_CLASSES,
         ),
         "nuq": HeadRow(
             "one pass: a kernel estimate over the nearest rows' features",
             "uqrl.heads.neural.densities:NUQ",
             settings.NUQSettings,
-            _ONE_PASS,
+            _OF_CLASSES,
         ),
         "prior-network": HeadRow(
             "one pass: a Dirichlet, which outliers teach to be flat",
             "uqrl.heads.neural.evidence:PriorNetwork",
             settings.EvidentialSettings,
-            _ONE_PASS,
+            _OF_CLASSES,
         ),
         "evidential": HeadRow(
             "one pass: a Dirichlet, or a normal-inverse-gamma",

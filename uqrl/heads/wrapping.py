@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from uqrl.core.beliefs import Belief, ClassBelief
+from uqrl.core.beliefs import Belief, ClassBelief, positions
 from uqrl.core.distributions import GaussianMixture
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import number
@@ -23,6 +23,8 @@ from uqrl.heads.predictors import FEWEST_TO_CALIBRATE, ClassPredictor, NumberPre
 from uqrl.heads.table import HEADS, TASKS
 
 _LEAST_ALEATORIC = 0.1  # of the errors' variance, however far the draws are apart
+_KINDS = ("logits", "probabilities")
+_ROUNDING, _TELLING_ROWS = 0.02, 20
 
 
 def wrap(
@@ -32,6 +34,7 @@ def wrap(
     *,
     task: str | None = None,
     classes: ArrayLike | None = None,
+    gives: str | None = None,
     augment: Any = None,
     head: str | None = None,
     draws: int = 32,
@@ -51,8 +54,9 @@ def wrap(
         task: `classification` or `regression`. A module with one output is taken for a
             regressor, and with more for a classifier that gives logits or probabilities.
         classes: the labels of a module's outputs, if they are not 0, 1, ...
-        augment: functions from a batch of rows to a changed batch, each of which is a draw; or
-            one random function, for `draws` draws.
+        gives: `logits` or `probabilities`, for a function with one output that could be either.
+        augment: functions that change a batch (a tensor, for a module), each of which is a
+            draw; or one function that draws on torch's generator, for `draws` draws.
         head: `ddu`, `nuq` or `epinet`, to fit on a frozen module's features. X and y are then
             rows that it did train on, and the result is a `Classifier` or a `Regressor`.
         draws: under dropout or `augment`.
@@ -65,10 +69,17 @@ def wrap(
     adapter = adapter if augment is None else Augmented(adapter, augment, draws, seed)
     task = task or adapter.task(None if X is None else take(_as_rows(X, seed), slice(2)))
     if head is not None:
-        return _on_features(model, head, task, X, y, seed=seed, device=device)
+        if augment is not None:
+            raise UqrlError("Give head= or augment=, not both.")
+        if classes is None:
+            return _on_features(model, head, task, X, y, seed=seed, device=device)
+        names = np.array(classes)  # in the order of the module's outputs, which need not be sorted
+        fitted = _on_features(model, head, task, X, positions(y, names), seed=seed, device=device)
+        fitted.classes_ = names
+        return fitted
     if task == "classification":
         classifier = WrappedClassifier(
-            adapter, seed, adapter.classes if classes is None else classes
+            adapter, seed, adapter.classes if classes is None else classes, gives
         )
         return classifier if X is None else classifier.calibrate(X, y)
     regressor = WrappedRegressor(adapter, seed)
@@ -102,8 +113,13 @@ class _Wrapped(Predictor):
 
 
 class WrappedClassifier(ClassPredictor, _Wrapped):
-    def __init__(self, adapter: Adapter, seed: int, classes: ArrayLike | None) -> None:
+    def __init__(
+        self, adapter: Adapter, seed: int, classes: ArrayLike | None, gives: str | None
+    ) -> None:
         super().__init__(adapter, seed)
+        if gives not in (None, *_KINDS):
+            raise unknown("kind of output", gives, _KINDS)
+        self._gives = gives
         self.class_shares_ = None
         if classes is not None:
             self.classes_ = np.array(classes)
@@ -124,12 +140,24 @@ class WrappedClassifier(ClassPredictor, _Wrapped):
 
     def _probabilities(self, chunk: Any) -> Tensor:
         outputs = self._adapter.outputs(chunk)
-        if outputs.shape[-1] == 1:  # the logit of the second class
-            outputs = torch.cat([torch.zeros_like(outputs), outputs], dim=-1)
-            return outputs.softmax(dim=-1)
+        gives = self._gives
+        if outputs.shape[-1] == 1:  # of the second class
+            gives = gives or self._adapter.lone_output(chunk)
+            if (
+                not gives
+                and len(chunk) >= _TELLING_ROWS
+                and 0 <= outputs.min() < outputs.max() <= 1
+            ):
+                raise UqrlError(
+                    'All outputs lie within 0 and 1. Say gives="probabilities" or gives="logits".'
+                )
+            first = 1 - outputs if gives == "probabilities" else torch.zeros_like(outputs)
+            outputs, gives = torch.cat([first, outputs], dim=-1), gives or "logits"
         totals = outputs.sum(dim=-1, keepdim=True)
-        already = (outputs.amin(dim=-1, keepdim=True) >= 0) & ((totals - 1).abs() < 1e-5)
-        return torch.where(already, outputs / totals, outputs.softmax(dim=-1))
+        likely = outputs.min() >= 0 and (totals - 1).abs().max() < _ROUNDING
+        if gives == "probabilities" and not likely:
+            raise UqrlError("The model's outputs are not probabilities.")
+        return outputs / totals if likely and gives != "logits" else outputs.softmax(dim=-1)
 
 
 class WrappedRegressor(NumberPredictor, _Wrapped):

@@ -30,7 +30,7 @@ def plot_against_diagonal(
 def plot_histograms(
     groups: Mapping[str, ArrayLike], *, title: str = "", xlabel: str = "", ax: Axes | None = None
 ) -> Axes:
-    """Counts of several groups, on shared bins. The scale is logarithmic where their sizes differ."""
+    """Counts of several groups, on shared bins; on a log scale if their sizes differ much."""
     ax, colours = current(ax), colours_of(groups)
     values = {name: np.asarray(own, float) for name, own in groups.items() if np.size(own)}
     every = np.concatenate(list(values.values()))

@@ -47,13 +47,14 @@ def plot_field(
     ax.imshow(
         np.sqrt(np.asarray(values)), "Purples", origin="lower", extent=ends, vmin=0, aspect="auto"
     )
-    ax.scatter(*points.T, s=1, c=np.where(labels, RED, BLUE))
+    ax.scatter(points[:, 0], points[:, 1], s=1, c=np.where(labels, RED, BLUE))
     return _bare(ax, title)
 
 
 def plot_map(values: ArrayLike, *, title: str = "", ax: Axes | None = None, **style: Any) -> Axes:
     """An image, labels or uncertainties, `height x width`. `style` goes to `imshow`."""
-    current(ax).imshow(np.asarray(values), **{"cmap": "magma"} | style)
+    style.setdefault("cmap", "magma")
+    current(ax).imshow(np.asarray(values), **style)
     return _bare(current(ax), title)
 
 

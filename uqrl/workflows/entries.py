@@ -160,6 +160,10 @@ class Study:
                     "final figures leave them out."
                 )
             if cell.run.config.plays:
+                unjudged = (
+                    f"{cell.names} trained on your own code. Judge it with uqrl exploit and --env."
+                )
+                said += [unjudged] * ("gap" not in seeds)
                 continue
             wait = max(getattr(settings, name, 0) for name in ("warmup", "train_every"))
             if seeds["steps"].max() < wait:

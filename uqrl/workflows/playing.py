@@ -57,7 +57,7 @@ def play_person(
                     logs = team.everyone(seen, turn.legal)[0][0]
                     unit = own.fork("moves").uniform(range(moves, moves + 1))[0]
                     action = int(sampled(logs[members[mover]], unit))
-                    say(f"Player {mover}: {arena.moves[action]}.{_doubt(logs)}")
+                    say(f"Player {mover}: {arena.moves(mover)[action]}.{_doubt(logs)}")
                 won, moves = won + float(arena.move(torch.tensor([action]))[0, person]), moves + 1
             results.append(won)
             verdict = f"win {won:g}" if won > 0 else f"lose {-won:g}" if won else "draw"
@@ -75,9 +75,10 @@ def _doubt(logs: torch.Tensor) -> str:
 def _asked(
     arena: Arena, turn: Turn, ask: Callable[[str], str], say: Callable[[str], None]
 ) -> int | None:
-    legal = {arena.moves[action]: action for action in turn.legal[0].nonzero()[:, 0].tolist()}
+    moves = arena.moves(int(turn.movers))
+    legal = {moves[action]: action for action in turn.legal[0].nonzero()[:, 0].tolist()}
     shown = ", ".join([*legal][:_MOST_SHOWN]) + ", ..." * (len(legal) > _MOST_SHOWN)
-    if "call" in legal and "check" not in arena.moves and "fold" not in legal:
+    if "call" in legal and "check" not in moves and "fold" not in legal:
         legal["check"] = legal["call"]
     while True:
         try:
@@ -89,4 +90,4 @@ def _asked(
         begun = {a for name, a in legal.items() if answer.isalpha() and name.startswith(answer)}
         if answer in legal or len(begun) == 1:
             return legal[answer] if answer in legal else begun.pop()
-        say(f"{answer!r} is {'not legal here' if answer in arena.moves else 'not a move'}.")
+        say(f"{answer!r} is {'not legal here' if answer in moves else 'not a move'}.")

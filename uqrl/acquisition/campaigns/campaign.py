@@ -1,7 +1,7 @@
 """`Campaign`: ask for settings, run them, and tell what came of them."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,18 +10,16 @@ import pandas as pd
 
 from uqrl.acquisition.campaigns import telling
 from uqrl.acquisition.campaigns.history import History
-from uqrl.acquisition.campaigns.journal import Journal, Trial
+from uqrl.acquisition.campaigns.journal import FILE, Journal, Trial
 from uqrl.acquisition.campaigns.plan import OUTCOME, Plan
 from uqrl.acquisition.campaigns.table import CRITERIA, CriterionRow
-from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import device_name, number
 from uqrl.core.storage import new_folder, require_empty
 
 if TYPE_CHECKING:
     from uqrl.acquisition.campaigns.recommending import Recommendation
 
-FILE = "campaign.sqlite"
 _LARGEST_BATCH = 2000
 
 
@@ -54,7 +52,7 @@ class Campaign:
         device: str = "auto",
         **options: Any,
     ) -> None:
-        pick_device(device)
+        device_name(device)
         self.device, self.path = device, None if path is None else Path(path).expanduser()
         self._own = CriterionRow("", acquisition) if callable(acquisition) else None
         if maximize is not None:
@@ -64,11 +62,11 @@ class Campaign:
         given = _keys(space, options) | ({"objectives": objectives} if objectives else {})
         given |= {"acquisition": acquisition} if acquisition and not self._own else {}
         self._read: tuple[int, Plan] | None = None
-        if self.path and (self.path / FILE).exists():
-            self.journal = Journal(self.path / FILE)
+        if self.path and (
+            (self.path / FILE).exists() or not given.keys() & {"parameters", "candidates"}
+        ):
+            self.journal = Journal.in_folder(self.path)
             self._require_same(given)
-        elif self.path and not given.keys() & {"parameters", "candidates"}:
-            raise UqrlError(f"There is no campaign in {self.path}.")
         else:
             self._start(Plan.of(given))
 
@@ -123,14 +121,16 @@ class Campaign:
     def pending(self) -> list[dict[str, Any]]:
         return [trial.settings for trial in self.journal.trials() if trial.pending]
 
-    def release(self, trials: Sequence[Mapping[str, Any]] | None = None) -> None:
+    def release(self, trials: Any = None) -> None:
         """Give up pending trials, by default all, so that they may be suggested again."""
         with self.journal.writing():
             known = chosen = self.journal.trials()
             if trials is not None:
-                named = telling.told(self.plan, trials, [None] * len(trials))
+                named = telling.told(self.plan, trials, telling.NO_RESULTS)
                 chosen = telling.matched(self.plan, named, known)
-            self.journal.release(trial.number for trial in chosen if trial.pending or trials)
+            self.journal.release(
+                trial.number for trial in chosen if trial.pending or trials is not None
+            )
 
     def undo(self) -> None:
         """Take back the last `tell`. Trials that were asked for become pending again."""
@@ -152,6 +152,18 @@ class Campaign:
                         f"Earlier trials have no {name}. Give the value that it had in them, as "
                         "the parameter's `earlier`. Nothing changed."
                     )
+            had = {name for trial in trials for name in trial.outcomes}
+            if had and (blank := [name for name in plan.signs if name not in had]):
+                if gone := sorted(had - {*plan.outcomes}):
+                    raise UqrlError(
+                        f"The results are of {gone[0]}, and none is of {blank[0]}. Keep the old "
+                        "name "
+                        "or, if it is another outcome, list the old one under outcomes. Nothing "
+                        "changed."
+                    )
+                warnings.warn(
+                    f"No trial has a {blank[0]} yet, so the search starts afresh.", stacklevel=3
+                )
             self.journal.set_fact("editions", edition := self.journal.fact("editions", 0) + 1)
             self.journal.set_fact(f"plan {edition}", plan.stored)
 

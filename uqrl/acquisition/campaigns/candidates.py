@@ -12,6 +12,7 @@ from uqrl.core.settings import number
 from uqrl.data.tables import find_column, is_identifier
 
 _MOST_CANDIDATES = 1_000_000
+_FEW = 20
 _DECADES = 100  # a positive column whose values span this ratio gets a log scale
 
 
@@ -37,7 +38,18 @@ def rows_of(table: pd.DataFrame, parameters: Mapping[str, Parameter]) -> list[di
     table = table.rename(columns=str)
     table = table.rename(columns={find_column(table, name): name for name in parameters})
     _require_whole(table[list(parameters)])
-    labels = [name for name in table if name not in parameters and _only_names_rows(table[name])]
+    others = table.drop(columns=list(parameters))
+    texts = [
+        n
+        for n in others.select_dtypes(exclude="number")
+        if others[n].is_unique and not is_identifier(others[n])
+    ]
+    labels = [name for name in others if name in texts or _numbers_rows(others[name])]
+    if texts and (twins := table[table.duplicated(list(parameters), keep=False)]).size:
+        raise UqrlError(
+            f"The candidate {twins[texts[0]].iloc[0]} has the same parameters as another. Add a "
+            f"parameter that tells them apart, such as {texts[0]} itself."
+        )
     columns: dict[Any, list[Any]] = {name: table[name].astype(str).tolist() for name in labels}
     for name, parameter in parameters.items():
         try:
@@ -53,10 +65,17 @@ def rows_of(table: pd.DataFrame, parameters: Mapping[str, Parameter]) -> list[di
 
 
 def _only_names_rows(cells: "pd.Series[Any]") -> bool:
-    if cells.dtype.kind not in "iuf":
-        return len(cells) > 2 and cells.is_unique
-    counting = len(cells) > 2 and cells.iloc[0] in (0, 1) and (np.diff(cells) == 1).all()
-    return bool(counting) or is_identifier(cells)
+    """In a short table, a column that differs in every row may well be what is varied."""
+    return _numbers_rows(cells) or (
+        len(cells) > _FEW and cells.dtype.kind not in "iuf" and cells.is_unique
+    )
+
+
+def _numbers_rows(cells: "pd.Series[Any]") -> bool:
+    long = len(cells) > _FEW and cells.dtype.kind in "iu"
+    return is_identifier(cells) or bool(
+        long and cells.iloc[0] in (0, 1) and (np.diff(cells) == 1).all()
+    )
 
 
 def _require_whole(table: pd.DataFrame) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from uqrl.acquisition.campaigns.journal import Trial
 from uqrl.acquisition.campaigns.limits import Limit
@@ -46,7 +47,7 @@ class History:
     def allowed(self) -> Flags:
         """Which trials have results, and could be suggested today."""
         space = self.plan.space
-        allowed = self.measured & space.holds(self.points)
+        allowed = self.measured & space.holds(self.points, as_run=True)
         if space.listed and space.every is not None:
             listed = set(keys(space.every))
             allowed &= np.array([key in listed for key in keys(self.points)], bool)
@@ -54,11 +55,15 @@ class History:
 
     @cached_property
     def acceptable(self) -> Flags:
-        """Which of the allowed trials were seen to meet the limits on outcomes."""
-        met = [
-            self.slack(limit) > 0
-            if limit.strict
-            else self.slack(limit) >= -1e-12 * abs(limit.bound)
-            for limit in self.plan.limits
-        ]
-        return np.all([self.allowed, *met], axis=0)
+        """Which allowed trials met the limits on outcomes, alone and with their replicates."""
+        met = self.allowed.copy()
+        for limit in self.plan.limits:
+            slack = pd.Series(self.slack(limit))
+            worse = np.minimum(
+                slack,
+                slack.groupby(pd.factorize(np.array(keys(self.points), object))[0]).transform(
+                    "mean"
+                ),
+            )
+            met &= worse > 0 if limit.strict else worse >= -1e-12 * abs(limit.bound)
+        return np.asarray(met)

@@ -4,9 +4,13 @@ import json
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from uqrl.acquisition.records import Records, now
+from uqrl.core.errors import UqrlError
+
+FILE = "campaign.sqlite"
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,8 @@ class Trial:
     settings: those that were run or, while it is pending, those that were asked for.
     batch: None for a trial that nobody asked for.
     pending: whether results are still to come.
+    origin: for a replicate that was a copied row, the number of the trial that it copied.
+    source: the file that its result came from.
     """
 
     settings: dict[str, Any]
@@ -26,6 +32,8 @@ class Trial:
     number: int | None = None
     batch: int | None = None
     id: str = ""
+    origin: int | None = None
+    source: str = field(default="", compare=False)
 
     @property
     def state(self) -> str:
@@ -39,27 +47,37 @@ class Journal(Records):
     TABLES = (
         "CREATE TABLE trials (number INTEGER PRIMARY KEY, id TEXT, batch INTEGER, settings TEXT, "
         "time TEXT, released INTEGER)",
-        # A result is JSON, with the settings that were run, outcomes, failed, pending and notes.
+        # A result is JSON, with the settings that were run, outcomes, failed, pending, notes
+        # and origin.
         "CREATE TABLE results "
         "(number INTEGER PRIMARY KEY, import INTEGER, trial INTEGER, result TEXT)",
     )
 
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Journal":
+        if not (folder / FILE).is_file():
+            raise UqrlError(f"There is no campaign in {folder}.")
+        return cls(folder / FILE)
+
     def trials(self, *, released: bool = False) -> list[Trial]:
-        """Those with a result, and those that were asked for and, unless asked, not released."""
+        """Those with a result or pending. With `released`, as if none had been given up."""
         query = (
-            "SELECT trial, result FROM results JOIN imports ON import = imports.number "
+            "SELECT trial, result, source FROM results JOIN imports ON import = imports.number "
             "WHERE NOT undone ORDER BY results.number"
         )
-        results, found = dict(self.database.execute(query)), []
+        results, found = {number: rest for number, *rest in self.database.execute(query)}, []
         for number, id_, batch, settings, _, gone in self.database.execute("SELECT * FROM trials"):
             if number in results:
-                found.append(
-                    Trial(**json.loads(results[number]), number=number, batch=batch, id=id_)
-                )
-            elif batch is not None and (released or not gone):
-                found.append(
-                    Trial(json.loads(settings), pending=True, number=number, batch=batch, id=id_)
-                )
+                fields = json.loads(results[number][0]) | {"source": results[number][1]}
+            elif batch is not None:
+                fields = {"settings": json.loads(settings), "pending": True}
+            else:
+                continue
+            if gone and not released:
+                if fields["pending"] and not fields.get("outcomes"):
+                    continue
+                fields["pending"] = False
+            found.append(Trial(**fields, number=number, batch=batch, id=id_))
         return found
 
     def hand_out(self, settings: Iterable[Mapping[str, Any]]) -> list[Trial]:
@@ -77,7 +95,7 @@ class Journal(Records):
         with self.writing():
             made = self.new_import(source)
             for trial in trials:
-                parts = ("settings", "outcomes", "failed", "pending", "notes")
+                parts = ("settings", "outcomes", "failed", "pending", "notes", "origin")
                 result = json.dumps({part: getattr(trial, part) for part in parts})
                 entry = [made, trial.number or self._new(trial.settings, None).number, result]
                 self.database.execute("INSERT INTO results VALUES (NULL, ?, ?, ?)", entry)

@@ -87,10 +87,10 @@ class Float:
             size: Any = max(abs(self.low), abs(self.high), self.step)
             return _rounded(self.low + steps * self.step, size, 14 + isinstance(self, Int)) + 0.0
         values = values.clip(self.low, self.high)
-        if exact or self.low == self.high:
+        if self.low == self.high:
             return values
         size = values * min(self.high / self.low - 1, 1) if self.log else self.high - self.low
-        return _rounded(values, size, _DIGITS).clip(self.low, self.high) + 0.0
+        return _rounded(values, size, 13 if exact else _DIGITS).clip(self.low, self.high) + 0.0
 
     def checked(self, value: Any) -> float:
         """A value that was run, which need not be within today's bounds."""
@@ -139,6 +139,8 @@ class Choice:
         if len(set(choices)) < len(choices):
             twice = next(choice for choice in choices if choices.count(choice) > 1)
             raise UqrlError(f"The choice {twice!r} is given twice.")
+        if self.earlier is not None:
+            object.__setattr__(self, "earlier", self.checked(self.earlier))
 
     @property
     def count(self) -> int:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -42,7 +43,8 @@ class Plan:
         seed: int = 0,
     ) -> None:
         self.signs = _signs(objectives)
-        texts, measured = _texts("limits", limits), [*self.signs, *_texts("outcomes", outcomes)]
+        further = [name for name in _texts("outcomes", outcomes) if name not in [*self.signs]]
+        texts, measured = _texts("limits", limits), [*self.signs, *further]
         table = None if candidates is None else pd.DataFrame(candidates)
         if not isinstance(parameters, Mapping | None) or (not parameters and table is None):
             raise UqrlError("A campaign needs parameters, by name, or a table of candidates.")
@@ -69,6 +71,8 @@ class Plan:
         own = [limit for limit in parsed if limit not in self.limits]
         self.space = Space(named, own, self.candidates)
 
+        if not isinstance(surrogate, str):
+            raise UqrlError("surrogate is a head's name. Give its settings as surrogate_settings.")
         self.risk, self.surrogate = Risk.parse(risk), str(surrogate).lower()
         if self.risk.kind == "quantile" and self.risk.level == 1:
             raise UqrlError("quantile:1 is infinite under Gaussian noise. Give a share under 1.")
@@ -92,7 +96,7 @@ class Plan:
             "parameters": {name: keys_of(parameter) for name, parameter in named.items()},
             "objectives": {n: "maximize" if s > 0 else "minimize" for n, s in self.signs.items()},
             "limits": texts,
-            "outcomes": measured[len(self.signs) :],
+            "outcomes": further,
             "candidates": self.candidates,
             "risk": str(self.risk),
             "acquisition": self.acquisition if acquisition else None,
@@ -111,13 +115,32 @@ class Plan:
             raise unknown("key", stray[0], known)
         return cls(**{setting_name(key): value for key, value in given.items()})
 
+    def choices(self, name: str) -> tuple[Any, ...]:
+        return getattr(self.space.parameters[self.space.names.index(name)], "choices", ())
+
+    @cached_property
+    def numbers(self) -> list[str]:
+        """The names of the parameters that are no choices."""
+        return [name for name in self.space.names if not self.choices(name)]
+
+    @cached_property
+    def _by_key(self) -> dict[bytes, dict[str, Any]]:
+        rows = self.candidates or []
+        return dict(zip(keys(self.space.points(rows)), rows, strict=True))
+
+    def require_true_names(self, settings: Mapping[str, Any], notes: Mapping[str, str]) -> None:
+        """An error if these are one candidate's settings under another's name."""
+        row = (
+            self._by_key.get(keys(self.space.points([settings]))[0], {}) if self.candidates else {}
+        )
+        for name in row.keys() & notes.keys():
+            if folded(row[name]) != folded(notes[name]):
+                raise UqrlError(f"Those are the settings of {name} {row[name]}, not {notes[name]}.")
+
     def described(self, points: Any) -> list[dict[str, Any]]:
         """Each point's settings, with the other columns of its row among the candidates."""
-        if self.candidates is None:
-            return [self.space.settings(point) for point in points]
-        rows = dict(zip(keys(self.space.points(self.candidates)), self.candidates, strict=True))
         pairs = zip(keys(points), points, strict=True)
-        return [dict(rows.get(key) or self.space.settings(point)) for key, point in pairs]
+        return [dict(self._by_key.get(key) or self.space.settings(point)) for key, point in pairs]
 
 
 def _signs(objectives: Any) -> dict[str, int]:

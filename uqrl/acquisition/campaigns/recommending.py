@@ -28,18 +28,21 @@ class Recommendation:
 
     Attributes:
         believed: the model's risk of each objective there; by default, its mean.
-        observed: the mean of each outcome over the `trials` that were run there.
+        observed: the mean of each outcome over the `trials` that worked there.
+        failures: trials there that did not.
     """
 
     settings: dict[str, Any]
     believed: dict[str, Interval]
     observed: dict[str, float]
     trials: int
+    failures: int
 
 
 def require_contenders(history: History) -> None:
     if not history.measured.any():
-        raise UqrlError("No trial has a result yet.")
+        failed = f" All {history.failed.sum():,} that were run failed." * bool(history.failed.any())
+        raise UqrlError(f"No trial has a result yet.{failed}")
     if not history.allowed.any():
         raise UqrlError("No trial with a result lies within today's bounds and limits.")
     if not history.acceptable.any():
@@ -52,12 +55,15 @@ def believed_front(outlook: Outlook) -> list[Recommendation]:
     history, plan = outlook.history, outlook.plan
     rows = outlook.contenders if len(outlook.contenders) else np.flatnonzero(history.acceptable)
     estimates = outlook.estimates(history.points[rows])
+    if history.measured.sum() < 3:  # too few to say how large the noise is
+        estimates[1:] = np.nan
     gains = estimates[0] * list(plan.signs.values())
     front = np.flatnonzero(is_non_dominated(torch.from_numpy(gains)))
     lag = (gains[front].max(axis=0) - gains[front]) / np.ptp(gains[front], axis=0).clip(1e-300)
     names, found = np.array(keys(history.points), object), {}
     for place in front[np.square(lag).sum(axis=1).argsort()]:
-        same = history.measured & [name == names[rows[place]] for name in names]
+        there = np.array([name == names[rows[place]] for name in names])
+        same = history.measured & there
         seen = {name: values[same] for name, values in history.outcomes.items()}
         found[names[rows[place]]] = Recommendation(
             plan.described(history.points[rows[place], None])[0],
@@ -68,6 +74,7 @@ def believed_front(outlook: Outlook) -> list[Recommendation]:
                 if np.isfinite(values).any()
             },
             int(same.sum()),
+            int((history.failed & there).sum()),
         )
     return list(found.values())
 

@@ -31,7 +31,6 @@ def optimize(
     """
     number("trials", trials, 1, 1e6, whole=True)
     campaign = Campaign(space, **options)
-    call = _caller(function, campaign.plan.space.names)
     done = sum(not trial.pending for trial in campaign.journal.trials())
     waiting = campaign.pending()  # from a loop that was stopped
     try:
@@ -42,7 +41,7 @@ def optimize(
                 warnings.warn(str(error), stacklevel=2)
                 break
             try:
-                result = call(dict(settings))
+                result = _called(function, settings, campaign.plan.space.names)
             except catch:
                 result = None
             campaign.tell(settings, None if _is_lost(result) else result)
@@ -52,12 +51,15 @@ def optimize(
     return campaign
 
 
-def _caller(function: Callable[..., Any], names: list[str]) -> Callable[[dict[str, Any]], Any]:
-    try:
-        inspect.signature(function).bind(**dict.fromkeys(names))
-    except (TypeError, ValueError):
-        return function
-    return lambda settings: function(**{name: settings[name] for name in names})
+def _called(function: Callable[..., Any], settings: dict[str, Any], names: list[str]) -> Any:
+    """With keywords if it takes them: the parameters, or a candidate's other columns too."""
+    for keywords in ({name: settings[name] for name in names}, settings):
+        try:
+            inspect.signature(function).bind(**keywords)
+        except (TypeError, ValueError):
+            continue
+        return function(**keywords)
+    return function(dict(settings))
 
 
 def _is_lost(result: Any) -> bool:

@@ -10,8 +10,8 @@ from torch import Tensor
 from uqrl.acquisition.campaigns.criteria import Score
 from uqrl.acquisition.campaigns.parameters import Floats
 from uqrl.acquisition.campaigns.space import Space, keys
-from uqrl.heads.kernels import SDS_PER_RANGE
 from uqrl.heads.minimising import minimise, with_gradient
+from uqrl.heads.settings import SDS_PER_RANGE
 
 _SPREAD, _NEAR = 640, 384  # starts: all over the space, and around the best trials
 _MOST_LISTED = 4096  # points of a grid that are simply all scored
@@ -66,7 +66,7 @@ class Search:
             else (0,)
         ):
             others = self._around(points, _MOVES, reach) if reach else self._climbed(score, points)
-            fresh = np.array([key not in self.barred for key in keys(others)])
+            fresh = np.array([key not in self.barred for key in keys(space.rounded(others))])
             found = np.where(fresh, self._scored(score, others), -np.inf).reshape(len(points), -1)
             others = others.reshape(*found.shape, -1)[np.arange(len(points)), found.argmax(axis=1)]
             points = np.where((found.max(axis=1) > values)[:, None], others, points)
@@ -102,4 +102,6 @@ class Search:
         return values.nan_to_num(-1e300, neginf=-1e300).cpu().numpy()
 
     def _untried(self, points: Floats) -> Floats:
-        return points[np.array([key not in self.barred for key in keys(points)], bool)]
+        return points[
+            np.array([key not in self.barred for key in keys(self.space.rounded(points))], bool)
+        ]

@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from uqrl.acquisition.campaigns.limits import Limit
 from uqrl.acquisition.campaigns.parameters import Choice, Float, Floats, Parameter
 from uqrl.core.errors import UqrlError
-from uqrl.heads.kernels import SDS_PER_RANGE
+from uqrl.heads.settings import SDS_PER_RANGE
 
 Flags = NDArray[np.bool_]
 _LARGEST_GRID = 250_000
 _WALK = 24  # moves that carry a sample away from where it began
-_TOLERANCE = 1e-12
+_TOLERANCE, _WEIGHING = 1e-11, 0.004  # of a limit's size: for suggestions, and for a mixture as run
 
 
 class Space:
@@ -83,7 +82,7 @@ class Space:
         return self._advanced(points, wanted - points)
 
     def having(self, points: Floats, axis: int, code: float) -> Floats:
-        """Those of `points` that can have this value, if the rest of a mixture makes room."""
+        """`points` with this value. The rest of a mixture makes room, or the point is dropped."""
         changed = points.copy()
         changed[:, axis] = code
         if self.tied[axis]:
@@ -94,15 +93,15 @@ class Space:
             pull = equal * ((points - self._low + 1e-9) * others)[:, None]
             upset = np.linalg.pinv(pull @ equal.T) @ ((changed - points) @ equal.T)[..., None]
             changed -= (upset * pull).sum(axis=1)
-        return changed[self.holds(changed)]
+            return changed[((changed >= self._low - 1e-9) & (changed <= self._high + 1e-9)).all(1)]
+        return changed
 
-    def holds(self, points: Floats) -> Flags:
+    def holds(self, points: Floats, *, as_run: bool = False) -> Flags:
         """Which points are within the bounds and meet the limits."""
         inside = ((points >= self._low) & (points <= self._high)).all(axis=1)
         excess = points @ self._weights.T - self._bounds
-        return inside & (
-            np.where(self._equal, abs(excess), excess) <= _TOLERANCE * self._sizes
-        ).all(1)
+        allowed = np.where(self._equal & as_run, _WEIGHING, _TOLERANCE) * self._sizes
+        return inside & (np.where(self._equal, abs(excess), excess) <= allowed).all(1)
 
     @cached_property
     def every(self) -> Floats | None:
@@ -187,6 +186,15 @@ class Space:
         moved = self._snapped(points + change * np.where(self._weights.any(axis=0), far, 1))
         return np.where(self.holds(moved)[:, None], moved, points)
 
+    def rounded(self, points: Floats) -> Floats:
+        """With few digits for the parts of a mixture too, which may then miss its sum."""
+        rounded = points.copy()
+        for axis in np.flatnonzero(self.tied & ~self.stepped):
+            parameter: Any = self.parameters[axis]
+            inside = (points[:, axis] >= parameter.low) & (points[:, axis] <= parameter.high)
+            rounded[inside, axis] = parameter.snapped(points[inside, axis])
+        return rounded
+
     def _snapped(self, points: Floats) -> Floats:
         parts = zip(self.parameters, points.T, self.tied, strict=True)
         return np.column_stack([each.snapped(codes, exact=tied) for each, codes, tied in parts])
@@ -194,6 +202,8 @@ class Space:
     @cached_property
     def _corners(self) -> Floats:
         """Some points that meet the limits, from integer programmes."""
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
         counts = np.array([each.count for each in self.parameters], float)
         steps = np.array([getattr(each, "step", 1) or 0 for each in self.parameters], float)
         unit = np.where(self.stepped, steps, self._high - self._low)

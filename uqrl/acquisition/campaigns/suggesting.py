@@ -39,7 +39,7 @@ def suggest(history: History, count: int, criterion: CriterionRow, device: torch
     plan, space = history.plan, history.plan.space
     random = np.random.default_rng([plan.seed, len(history.points)])
     closed = ~history.measured if plan.revisit else slice(None)
-    barred = set(keys(history.points[closed]))
+    barred = set(keys(space.rounded(history.points[closed])))
     search = Search(
         space, lambda at: torch.from_numpy(space.features(at)).to(device), random, barred
     )
@@ -64,7 +64,8 @@ def suggest(history: History, count: int, criterion: CriterionRow, device: torch
             )
         point = search.best(score, starts, climb=bool(outlook) and criterion.smooth)
         chosen, search.like = np.vstack([chosen, point]), point if space.shared.any() else None
-        barred.update(keys(point[None]))
+        barred.update(keys(short := space.rounded(point[None])))
+        chosen[-1] = short if space.holds(short) and not space.shared.any() else point
     return chosen
 
 

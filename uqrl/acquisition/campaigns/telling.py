@@ -16,12 +16,16 @@ from uqrl.acquisition.campaigns.space import keys
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 
+NO_RESULTS = object()
+
 
 def told(plan: Plan, settings: Any, results: Any) -> list[Trial]:
     """Trials from one setting and its result, or from many of each."""
-    if isinstance(settings, Mapping):
-        settings, results = [settings], [results]
-    settings, results = _listed(settings), _listed(results)
+    if isinstance(settings, Mapping | pd.Series):
+        settings, results = [dict(settings)], [results]
+    settings = _listed(settings)
+    results = [None] * len(settings) if results is NO_RESULTS else _listed(results)
+    results = [None if each is NO_RESULTS else each for each in results]
     if len(settings) != len(results):
         raise UqrlError(f"There are {len(settings):,} trials but {len(results):,} results.")
     trials = []
@@ -29,6 +33,7 @@ def told(plan: Plan, settings: Any, results: Any) -> list[Trial]:
         try:
             own = checked_settings(plan, given, {})
             notes = {str(key): str(value) for key, value in given.items() if key not in own}
+            plan.require_true_names(own, notes)
             trials.append(Trial(own, outcomes_of(plan, result), result is None, notes=notes))
         except UqrlError as error:
             raise UqrlError(f"The trial at position {place}: {error} Nothing changed.") from None
@@ -57,6 +62,8 @@ def outcomes_of(plan: Plan, result: Any) -> dict[str, float]:
     """From None, a number, a number for each outcome in order, or a dict."""
     if result is None:
         return {}
+    if isinstance(result, pd.Series) and not isinstance(result.index, pd.RangeIndex):
+        result = result.to_dict()
     if not isinstance(result, Mapping):
         values = result.tolist() if hasattr(result, "tolist") else result
         values = values if isinstance(values, list | tuple) else [values]

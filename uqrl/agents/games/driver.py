@@ -17,8 +17,8 @@ from uqrl.agents.learner import restore
 from uqrl.agents.monitor import Monitor
 from uqrl.core.errors import UqrlError
 from uqrl.core.risk import Risk
-from uqrl.core.storage import section, sections
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import section, sections
 from uqrl.envs.games.sources import GameSource
 from uqrl.envs.model import Flags
 

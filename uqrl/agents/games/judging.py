@@ -22,7 +22,7 @@ Figures = dict[str, Tensor]
 _GAMES_AT_ONCE, _ZOO_GAMES_AT_ONCE = 8192, 100
 _MOST_POSITIONS = 500
 _EXPLOITER = SingleSettings(
-    magnet=0, entropy=0.02, final_entropy=0.002, barrier=0.1, gae_lambda=0.7
+    magnet=0, entropy=0.02, final_entropy=0.002, barrier=0.1, learning_rate=3e-3
 )
 
 

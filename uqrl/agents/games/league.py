@@ -11,8 +11,9 @@ from uqrl.agents.games.settings import IETSettings, PlaySettings
 from uqrl.agents.games.teams import Team
 from uqrl.agents.learner import blown_up
 from uqrl.core.devices import require_memory
-from uqrl.core.storage import sections
+from uqrl.core.rows import totals
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import sections
 from uqrl.envs.games.sources import GameSource
 
 _ROUNDS = 1000  # that a budget is cut into, while batches stay within their bounds
@@ -26,6 +27,10 @@ def sized(settings: PlaySettings, source: GameSource, steps: int) -> PlaySetting
     part = settings.minibatch_size or (batch if source.views else max(batch // 8, 256))
     epochs = settings.epochs or (3 if source.views or source.make else 1)  # by what a move costs
     settings = replace(settings, batch_size=batch, minibatch_size=part, epochs=epochs)
+    if (
+        settings.gae_lambda is None
+    ):  # values can stand for the future only where nothing is forgotten
+        settings = replace(settings, gae_lambda=1 if source.make else 0.2)
     if isinstance(settings, IETSettings) and not settings.members:
         return replace(settings, members=2 if source.views else 8)
     return settings
@@ -55,7 +60,7 @@ class League:
         self.learner = PPO(settings, spaces, self.arena.game, streams.fork("weights"))
         self.steps, self.games = streams.keys.new_zeros(2, seeds)
         self.rounds = torch.zeros((), dtype=torch.int64)
-        self._lengths = torch.full_like(self.learner.scale, source.length)
+        self._lengths = torch.full_like(self.steps, source.length, dtype=torch.float32)
         slots = settings.snapshots if settings.past else 0
         self._past = [t[:, None].repeat_interleave(slots, dim=1) for t in self.learner.weights]
 
@@ -93,10 +98,9 @@ class League:
 
             won = returns(moves)
             means = torch.stack(
-                [cast.seeds.bincount(seat, len(counts)) / counts for seat in won.T], 1
+                [totals(cast.seeds, seat, len(counts)) / counts for seat in won.T], 1
             )
-            size = (cast.seeds.bincount(won.square().mean(dim=1), len(counts)) / counts).sqrt()
-            learner.scale.copy_(torch.where(learner.scale > 0, learner.scale, size.nan_to_num()))
+            learner.settle_units(won, cast.seeds, means)
             played = cast.seeds[torch.cat([move.turn.games for move in moves])].bincount(
                 minlength=len(counts)
             )

@@ -39,6 +39,8 @@ class Member:
     def act(self, observation: Any, action_mask: Any = None, *, player: int | None = None) -> int:
         """A move drawn from `probabilities`, as the game takes it."""
         chances = self.probabilities(observation, action_mask, player=player)
+        if chances.ndim > 1:
+            raise UqrlError("act takes one observation. For a batch, use probabilities.")
         move = int(self._random.choice(len(chances), p=chances))
         return move + self._seats.each[(player or 0) % len(self._seats.each)].first_action
 
@@ -93,7 +95,7 @@ def _probabilities(
     seat = int(number("player", player or 0, 0, max(len(seats.each) - 1, 1), whole=True)) % len(
         seats.each
     )
-    if masks is None and mask_inside(observations) is None and not seats.whole.seats:
+    if masks is None and mask_inside(observations) is None and seats.whole.masked:
         raise UqrlError("Give the legal moves too, as action_masks.")
     features = torch.from_numpy(seats.features(observations, seat, flagged=player is not None))
     legal, shape = torch.from_numpy(seats.legal(observations, masks, seat)), features.shape[:-1]

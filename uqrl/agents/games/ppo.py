@@ -9,8 +9,9 @@ from torch import Tensor
 from uqrl.agents.games.matches import Move
 from uqrl.agents.games.settings import PlaySettings
 from uqrl.agents.games.teams import Networks
-from uqrl.core.storage import sections
+from uqrl.core.rows import picked, totals
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import sections
 from uqrl.envs.games.game import Game
 from uqrl.envs.spaces import Spaces
 from uqrl.heads.adam import Adam, packed
@@ -39,7 +40,7 @@ class PPO:
 
     Attributes:
         average: of recent weights, in which cycles cancel. It is the policy that is kept.
-        scale: each seed's root mean square payoff in the first games that had any.
+        centre, scale: of each seed's and seat's payoff, in the first games where that varied.
     """
 
     def __init__(self, settings: PlaySettings, spaces: Spaces, game: Game | None, streams: Streams):
@@ -48,7 +49,9 @@ class PPO:
         self.weights = packed(self.population.draw(streams))
         self.reference, self.average = ([t.clone() for t in self.weights] for _ in range(2))
         self._adam = Adam(self.weights, settings.learning_rate, momentum=0)  # lag feeds cycles
-        self.scale = self.weights[0].new_zeros(len(streams))
+        self.centre, self.scale = self.weights[0].new_zeros(
+            2, len(streams), len(spaces.seats or (0, 1))
+        )
         self._updates = self.weights[0].new_zeros(())
 
     def team(self, members: Tensor, weights: Sequence[Tensor] | None = None) -> Networks:
@@ -58,12 +61,29 @@ class PPO:
         groups = {"weights": self.weights, "reference": self.reference, "average": self.average}
         groups |= {"means": self._adam.means, "squares": self._adam.squares}
         named = {name: {str(i): t for i, t in enumerate(group)} for name, group in groups.items()}
-        return sections(**named) | {"scale": self.scale, "updates": self._updates}
+        return sections(**named) | {
+            "centre": self.centre,
+            "scale": self.scale,
+            "updates": self._updates,
+        }
+
+    def settle_units(self, won: Tensor, seeds: Tensor, means: Tensor) -> None:
+        """From the payoffs, `games x players`, and their means. Our games need no centre."""
+        unset = (self.scale == 0) & means.isfinite()
+        if not self._game:
+            self.centre.copy_(torch.where(unset, means, self.centre))
+        squares = torch.stack(
+            [totals(seeds, seat.square(), len(means)) for seat in (won - self.centre[seeds]).T], 1
+        )
+        spread = (squares / seeds.bincount(minlength=len(means))[:, None]).sqrt()
+        self.scale.copy_(
+            torch.where(unset & (spread > 1e-5 * self.centre.abs()), spread, self.scale)
+        )
 
     def samples(self, moves: Sequence[Move], seeds: Tensor) -> Samples:
         """Team 0's moves. A move's return takes in every reward until that player moves again."""
-        scale = torch.where(self.scale > 0, self.scale, 1)[seeds, None]
-        ahead, rows, weight = torch.zeros_like(moves[0].rewards), [], self.settings.gae_lambda
+        scale = torch.where(self.scale > 0, self.scale, 1)[seeds]
+        ahead, rows, weight = -self.centre[seeds] / scale, [], self.settings.gae_lambda or 0
         for turn, _, owners, actions, logs, values, rewards in reversed(moves):
             owed = ahead[turn.games] + rewards / scale[turn.games]
             own = owed.gather(1, turn.movers[:, None])
@@ -103,17 +123,17 @@ class PPO:
     ) -> Tensor:
         settings, seeds = self.settings, batch.owners // team.size
         logs, values, rows = team.evaluated(*batch[:3])
-        ratios = (logs.flatten()[rows * logs.shape[1] + batch.actions] - batch.logs).exp()
+        ratios = (picked(logs.flatten(), rows * logs.shape[1] + batch.actions) - batch.logs).exp()
         advantages = batch.returns - batch.values
         clipped = ratios.clamp(1 - settings.clip, 1 + settings.clip)
         gains = torch.minimum(ratios * advantages, clipped * advantages)
         pulls = (logs.exp() * (entropy * logs + settings.magnet * (logs - anchor))).sum(dim=1)
         pulls -= settings.barrier * entropy * torch.where(logs > -1e20, logs, 0).sum(dim=1)
-        errors = (values.index_select(0, rows) - batch.returns).square()
+        errors = (picked(values, rows) - batch.returns).square()
         # Where moves share a row, a rare observation counts for more than its share of them.
         weights = rows.bincount().float().rsqrt()[rows]
-        weights /= seeds.bincount(weights)[seeds]
-        return (pulls.index_select(0, rows) - gains + _VALUE_WEIGHT * errors) @ weights
+        weights /= totals(seeds, weights, len(self.scale))[seeds]
+        return (picked(pulls, rows) - gains + _VALUE_WEIGHT * errors) @ weights
 
 
 def _dealt(samples: Samples, count: int, size: int, streams: Streams) -> list[Samples]:

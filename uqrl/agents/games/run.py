@@ -17,8 +17,8 @@ from uqrl.agents.games.teams import Networks
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
-from uqrl.core.storage import section
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import section
 from uqrl.envs.games.arena import Arena
 from uqrl.envs.games.sources import GameSource, reopen_game
 
@@ -125,13 +125,19 @@ class GameRun:
         self, other: "GameRun", *, games: int | None = None, seed: int = 0, device: str = "auto"
     ) -> pd.DataFrame:
         """Cross-play: a row for each of this run's seeds with each of the other's."""
+        if not isinstance(other, GameRun):
+            raise UqrlError(
+                f"The opponent is a run of self-play, as uqrl.load gives, not {other!r}."
+            )
         mine, theirs = self.config, other.config
-        if (mine.env.name, mine.env.options, mine.spaces) != (
-            theirs.env.name,
-            theirs.env.options,
-            theirs.spaces,
-        ):
-            raise UqrlError(f"{self!r} and {other!r} are not of the same game.")
+        rules = [
+            (c.env.label.rpartition(":")[2], c.env.options | {"render_mode": None}, c.spaces)
+            for c in (mine, theirs)
+        ]
+        if rules[0] != rules[1]:
+            raise UqrlError(
+                f"{self!r} and {other!r} are not of the same game, with the same options."
+            )
         pairs = torch.cartesian_prod(*(torch.arange(c.schedule.seeds) for c in (mine, theirs)))
         streams = Streams.start(seed, len(pairs), pick_device(device))
         with closing(self.source().arena(streams.device)) as arena:

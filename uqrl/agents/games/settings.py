@@ -24,7 +24,9 @@ class PlaySettings(Settings):
         1.5e-3
     )
     clip: Annotated[float, About("PPO's bound on the change in a move's probability", 0)] = 0.2
-    gae_lambda: Annotated[float, About("weight of played returns against values", 0, 1)] = 0.2
+    gae_lambda: Annotated[
+        float | None, About("weight of returns against values; left out, 0.2 or 1", 0, 1)
+    ] = None
     entropy: Annotated[float, About("first weight of the entropy bonus", 0)] = 0.02
     final_entropy: Annotated[float, About("its last weight", 0)] = 0.004
     barrier: Annotated[float, About("weight of the log barrier, relative to that", 0)] = 0.7

@@ -23,8 +23,8 @@ from uqrl.agents.learner import Learner, Task, blown_up
 from uqrl.core.beliefs import Belief
 from uqrl.core.devices import own_generators, seed_generators
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import sections
 from uqrl.core.streams import Draws, Streams, step_numbers
+from uqrl.core.tensors import sections
 from uqrl.envs.spaces import Spaces
 
 _BYTES_PER_MODEL = 200_000  # its Python objects

@@ -83,6 +83,10 @@ class OutlierDetector:
             labels = positions(targets, self.classes_)
         share = min(_CALIBRATION_SHARE, _MOST_CALIBRATION / len(X))
         kept, aside = feeding.split(torch.from_numpy(labels), share, self._seed)
+        if len(aside) < len(X) * share / 2:
+            raise UqrlError(
+                f"{len(self.classes_):,} different labels in {len(X):,} rows are not classes."
+            )
         kept = np.random.default_rng(self._seed).permutation(kept)
         self._spacing = None if self._network else Spacing(take(X, kept))
         rows = self._rows(X, logits)

@@ -86,7 +86,7 @@ class Reference:
     def nudged(
         self, rows: Rows, size: float, labels: Tensor | None = None, warmth: float = 1
     ) -> Rows:
-        """Moved by the sign of the log loss's gradient; of the likeliest class, without `labels`."""
+        """Moved by the sign of the log loss's gradient, by default for the likeliest class."""
         parts = []
         for at in torch.arange(len(rows)).split(_AT_ONCE):
             with torch.enable_grad(), probes.evaluating(self.network):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import OneClassSVM
@@ -60,7 +61,9 @@ def kde(reference: Reference) -> Scorer:
 
 def one_class_svm(reference: Reference) -> Scorer:
     points = reference.rows.points[:_MOST_SUPPORT]
+    state = np.random.get_state()  # the library draws a seed from it, which it never uses
     machine = OneClassSVM(gamma=float(0.5 / _usual_gap(points)), nu=0.1).fit(points.cpu().numpy())
+    np.random.set_state(state)
     support, weights = (
         points.new_tensor(a) for a in (machine.support_vectors_, machine.dual_coef_[0])
     )
@@ -85,7 +88,7 @@ def energy(reference: Reference) -> Scorer:
 
 
 def odin(reference: Reference) -> Scorer:
-    """Liang et al. 2018, with their temperature, and a nudge in proportion to the inputs' spread."""
+    """Liang et al. 2018, with a nudge in proportion to the inputs' spread."""
     size, warmth = 0.005 * float(reference.rows.inputs.std(dim=0).mean()), 1000
     return lambda rows: _log_odds_against(
         reference.logits(reference.nudged(rows, -size, None, warmth)) / warmth

@@ -36,7 +36,7 @@ class Steered:
     def continued(
         self, texts: Sequence[str], length: int, step: float, rounds: int, random: torch.Generator
     ) -> list[str]:
-        """The first two tokens of each text, and `length` more. With no `rounds`, it is unsteered."""
+        """The first two tokens of each text, and `length` more. With no `rounds`, unsteered."""
         end = self._tokens.eos_token_id
         starts = [
             ([end] * 3 + self._tokens.encode(text, add_special_tokens=False)[:2])[-3:]

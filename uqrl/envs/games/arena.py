@@ -1,6 +1,7 @@
 """Where many games are played at once, whether they are tensors or PettingZoo's."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -36,9 +37,12 @@ class Arena(ABC):
 
     players: int
     chances: int
-    moves: tuple[str, ...]
     device: torch.device
     game: Game | None = None
+
+    @abstractmethod
+    def moves(self, player: int) -> Sequence[str]:
+        """The names of that player's actions."""
 
     @abstractmethod
     def start(self, uniforms: Tensor, unseated: Tensor | None = None) -> None:
@@ -65,7 +69,10 @@ class TensorArena(Arena):
 
     def __init__(self, game: Game) -> None:
         self.game, self.players, self.device = game, 2, game.device
-        self.chances, self.moves = game.chances, game.moves
+        self.chances = game.chances
+
+    def moves(self, player: int) -> Sequence[str]:
+        return self.game.moves
 
     def start(self, uniforms: Tensor, unseated: Tensor | None = None) -> None:
         self._states = self._latest = self.game.deal(uniforms)

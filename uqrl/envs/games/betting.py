@@ -57,11 +57,15 @@ class Betting:
         won = self.forfeit[node] + self.showdown[node] * states[:, 1]
         return torch.cat([node[:, None], states[:, 1:]], dim=1), won.float(), self.over[node]
 
-    def describe(self, state: Tensor, player: int, hands: list[str], board: str) -> str:
+    def describe(
+        self, state: Tensor, player: int, hands: list[str], board: str, unit: int = 1
+    ) -> str:
         node = self.nodes[int(state[0])]
         lines = [f"Your hand: {hands[player]}", f"Board: {board or 'none yet'}"]
         lines += [f"Their hand: {hands[1 - player]}"] * (node.over and node.folder < 0)
-        stakes = f"Chips in the pot: yours {node.stakes[player]}, theirs {node.stakes[1 - player]}"
+        stakes = "In the pot: yours {:g}, theirs {:g}".format(
+            *(node.stakes[p] / unit for p in (player, 1 - player))
+        )
         return "\n".join([*lines, stakes])
 
 

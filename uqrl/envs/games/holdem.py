@@ -76,4 +76,4 @@ class TexasHoldem(Game):
             )
             for bits in (state[2], state[3], state[4 + self.betting.round[state[0]]])
         )
-        return self.betting.describe(state, player, hands, board)
+        return self.betting.describe(state, player, hands, board, _BIG_BLIND)

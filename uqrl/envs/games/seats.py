@@ -34,7 +34,7 @@ class Seats:
         width = max(own.inputs for own in each) + len(each)
         layout = {"kind": "box", "shape": [width], "scale": 1}
         most = max(own.actions for own in each)
-        return Spaces(layout, most, masked=True, seats=[asdict(own) for own in each])
+        return Spaces(layout, most, seats=[asdict(own) for own in each])
 
     def features(self, observations: Any, seat: int, *, flagged: bool) -> NDArray[np.float32]:
         """Of one observation or a batch, as the game gives them or without their masks."""

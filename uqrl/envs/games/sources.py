@@ -83,8 +83,9 @@ def reopen_game(recipe: Recipe, game: Any = None) -> GameSource:
         raise recipe.needs_code()
     if recipe.name and not recipe.name.startswith(ZOO):
         GAMES[recipe.name]  # so that a stored name cannot be a file to run
-    source = open_game(recipe.name or game, recipe.options)
-    return replace(source, recipe=recipe)
+    if recipe.name and isinstance(game, str) and open_game(game, recipe.options).recipe != recipe:
+        raise UqrlError(f"This run is of {recipe.label}, and not of {game}.")
+    return open_game(recipe.name or game, recipe.options)
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _made(make: Callable[..., Any], recipe: Recipe) -> Any:
 
 def _from_zoo(recipe: Recipe, make: Callable[..., Any]) -> GameSource:
     """A few games of random moves find most faults before training does, and give the length."""
-    with closing(_made(make, recipe)) as env:
+    with closing(_made(make, recipe)) as env, guarded("to give its spaces"):
         names = env.possible_agents
         spaces = Seats.joined({n: (env.observation_space(n), env.action_space(n)) for n in names})
     source, random, moves = (
@@ -131,11 +132,11 @@ def _from_zoo(recipe: Recipe, make: Callable[..., Any]) -> GameSource:
         np.random.default_rng(0),
         0,
     )
-    with closing(source.arena(_CPU)) as arena:
+    with closing(ZooArena(partial(_made, make, recipe), spaces, _CPU)) as arena:
         arena.start(torch.from_numpy(random.random((2, 1))))
         while turn := arena.turn():
             moves += len(turn.games)
             arena.move(
                 (turn.legal * torch.from_numpy(1 + random.random(turn.legal.shape))).argmax(1)
             )
-    return replace(source, length=-(-moves // 2))
+    return replace(source, length=-(-moves // 2), spaces=replace(spaces, masked=arena.masked))

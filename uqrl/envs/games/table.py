@@ -35,7 +35,7 @@ GAMES = Registry(
         "leduc": GameRow(
             "poker with six cards, whose exploitability is exact",
             "uqrl.envs.games.leduc:Leduc",
-            160_000_000,
+            180_000_000,
         ),
         "texas-holdem": GameRow(
             "heads-up limit Texas hold'em", "uqrl.envs.games.holdem:TexasHoldem", 10_000_000

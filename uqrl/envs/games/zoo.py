@@ -1,6 +1,6 @@
 """Users' PettingZoo games, stepped one after another on the host."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ from uqrl.core.errors import UqrlError
 from uqrl.envs.games.arena import Arena, Turn
 from uqrl.envs.games.seats import Seats
 from uqrl.envs.gym_batch import EnvironmentFailure
-from uqrl.envs.spaces import MASK_KEY, Spaces
+from uqrl.envs.spaces import MASK_KEY, Spaces, mask_inside
 
 LONGEST_GAME = 10_000
 
@@ -31,12 +31,16 @@ class ZooArena(Arena):
     """Players who leave are stepped out. A truncated game is simply over."""
 
     chances = 1
+    masked = False  # until a mask is seen
 
     def __init__(self, make: Callable[[], Any], spaces: Spaces, device: torch.device) -> None:
         self._make, self._seats, self.device = make, Seats(spaces), device
         self._envs: list[Any] = []
-        self.players, first = len(self._seats.each), self._seats.each[0].first_action
-        self.moves = tuple(str(first + action) for action in range(spaces.actions))
+        self.players = len(self._seats.each)
+
+    def moves(self, player: int) -> Sequence[str]:
+        own = self._seats.each[player]
+        return [str(own.first_action + action) for action in range(own.actions)]
 
     def start(self, uniforms: Tensor, unseated: Tensor | None = None) -> None:
         self._envs += [self._make() for _ in range(len(self._envs), len(uniforms))]
@@ -64,7 +68,9 @@ class ZooArena(Arena):
             env = self._envs[game]
             with guarded(f"at move {turns + 1}, on the turn of {env.agent_selection}"):
                 seat, seen = self._seat_of[env.agent_selection], env.observe(env.agent_selection)
-                legal = self._seats.legal(seen, env.infos[env.agent_selection].get(MASK_KEY), seat)
+                mask = env.infos[env.agent_selection].get(MASK_KEY)
+                self.masked |= mask is not None or mask_inside(seen) is not None
+                legal = self._seats.legal(seen, mask, seat)
                 features = self._seats.features(seen, seat, flagged=not self._unseated[game])
             rows.append((game, seat, legal, features))
         columns = (
@@ -92,7 +98,8 @@ class ZooArena(Arena):
         if not self._live:
             return "The game is over."
         if getattr(env, "render_mode", None) == "ansi":
-            return str(env.render())
+            with guarded("to render"):
+                return str(env.render())
         seen = env.observe(env.possible_agents[player])
         seen = np.asarray(seen.get("observation", seen) if isinstance(seen, dict) else seen)
         return f"You see:\n{np.moveaxis(seen, -1, 0) if seen.ndim == 3 else seen}"

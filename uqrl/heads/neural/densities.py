@@ -8,7 +8,7 @@ from torch.nn.functional import softplus
 
 from uqrl.core.beliefs import ScoredBelief
 from uqrl.core.devices import require_memory
-from uqrl.core.storage import section, sections
+from uqrl.core.tensors import section, sections
 from uqrl.heads.gaussians import fit_gaussians, log_density
 from uqrl.heads.head import Rows
 from uqrl.heads.neighbours import nearest

@@ -1,7 +1,5 @@
 """What the heads that are trained by gradient have in common."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +11,7 @@ from torch import Tensor, nn
 from uqrl.core.beliefs import AnyBelief
 from uqrl.core.devices import own_generators, require_memory, seed_generators
 from uqrl.core.errors import UqrlError
-from uqrl.core.storage import section, sections
+from uqrl.core.tensors import section, sections
 from uqrl.heads.head import Head, Rows
 from uqrl.heads.neural.descent import Descent
 from uqrl.heads.neural.holdout import Holdout
@@ -110,8 +108,7 @@ class NeuralHead(Head):
                 self.problem, count, width, rows.inputs(order[:_SAMPLE]).float()
             )
         else:
-            with self._naming_faults():
-                members = Modules(self.problem, count, self.network)
+            members = Modules(self.problem, count, self.network)
         self.members = members
         self._try(rows.inputs(order[:2]))
         single = replace(rows, inputs=lambda index: _single(rows.inputs(index)))
@@ -168,22 +165,11 @@ class NeuralHead(Head):
         """Find a user's network unfit before it is trained, not after."""
         if self.problem.network is None:
             return
-        with self._naming_faults():
-            width = self.members.outputs(inputs.expand(self.count, *inputs.shape)).shape[-1]
-            self.draws(inputs)
+        width = self.draws(inputs).shape[-1]
         allowed = (1, 2) if type(self.likelihood) is Gaussian else (self.likelihood.width,)
         if width not in allowed:
             wanted = " or ".join(map(str, allowed))
             raise UqrlError(f"The network has {width} outputs, and this task needs {wanted}.")
-
-    @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except RuntimeError as error:
-            raise UqrlError(
-                f"The network fails on rows of shape {self.problem.shape}: {error}"
-            ) from error
 
 
 def _single(inputs: Tensor) -> Tensor:

@@ -28,9 +28,11 @@ class Indexed(nn.Module):
 
     def own(self, per_member: Tensor, like: Tensor, axis: int) -> Tensor:
         """The draw's row of `per_member`, along an axis of `like`; or members go round rows."""
-        turns = torch.arange(len(like), device=like.device) % len(per_member)
+        rounds = -(-len(like) // len(per_member))
         rows = (
-            per_member.index_select(0, turns) if self.draw is None else per_member[self.draw, None]
+            per_member.repeat(rounds, 1)[: len(like)]
+            if self.draw is None
+            else per_member[self.draw, None]
         )
         shape = [len(rows), *[1] * (like.ndim - 1)]
         shape[axis] = -1

@@ -5,7 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from uqrl.core.storage import section, sections
+from uqrl.core.tensors import section, sections
 from uqrl.heads.neural import probes
 from uqrl.heads.neural.descent import Batch, Descent
 from uqrl.heads.neural.head import NeuralHead

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from uqrl.core.storage import section, sections
 from uqrl.core.streams import Streams
+from uqrl.core.tensors import section, sections
 from uqrl.heads.head import Problem
 from uqrl.heads.network import StackedNetwork, lecun, uniform
 from uqrl.heads.neural.members import Members, Slope

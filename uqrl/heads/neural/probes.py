@@ -33,7 +33,13 @@ def call(module: nn.Module, inputs: Tensor, weights: dict[str, Tensor] | None = 
     """
     like = next(module.parameters(), inputs)
     inputs = inputs.to(like.device, like.dtype if inputs.is_floating_point() else None)
-    outputs = torch.func.functional_call(module, weights, inputs) if weights else module(inputs)
+    try:
+        outputs = torch.func.functional_call(module, weights, inputs) if weights else module(inputs)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        rows = f"{inputs.dtype} rows of shape {tuple(inputs.shape[1:])}"
+        raise UqrlError(f"The network fails on {rows}: {error}") from error
     outputs = getattr(outputs, "logits", outputs)
     if not isinstance(outputs, Tensor) or outputs.ndim > 2 or outputs.shape[:1] != inputs.shape[:1]:
         found = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
@@ -60,9 +66,14 @@ def replaced(
             if isinstance(layer, kinds):
                 made[layer] = made.get(layer) or make(layer)
                 setattr(parent, name, made[layer])
+                made[layer].register_forward_pre_hook(_watched)
     if not made:
         raise UqrlError(f"This head needs a network with {needs}.")
     return holder[0]
+
+
+def _watched(*_: object) -> None:
+    """A hook keeps a transformer off its fused path, which would skip a replaced layer."""
 
 
 def under_dropout(

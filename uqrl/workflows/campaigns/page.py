@@ -10,6 +10,7 @@ import numpy as np
 
 from uqrl.acquisition.campaigns.campaign import Campaign
 from uqrl.acquisition.campaigns.parameters import Choice
+from uqrl.acquisition.campaigns.plan import Plan
 from uqrl.acquisition.campaigns.recommending import Recommendation
 from uqrl.core.numerals import figure, with_interval
 from uqrl.report.charts import Curve, plot_bars, plot_curves
@@ -37,13 +38,20 @@ def write_campaign_page(campaign: Campaign, path: Path, title: str) -> None:
     write_page(path, title, lead, doubts, _sections(insight))
 
 
-def front_table(front: list[Recommendation]) -> tuple[list[str], list[list[str]]]:
+def aim(plan: Plan, objective: str) -> str:
+    return objective if plan.risk.neutral else f"{plan.risk} of {objective}"
+
+
+def front_table(front: list[Recommendation], plan: Plan) -> tuple[list[str], list[list[str]]]:
     """A header and rows: the settings, what is believed of them, and what was seen."""
     rows = [
         {name: str(value) for name, value in each.settings.items()}
-        | {f"believed {name}": with_interval(*own) for name, own in each.believed.items()}
+        | {
+            f"believed {aim(plan, name)}": with_interval(*own)
+            for name, own in each.believed.items()
+        }
         | {f"observed {name}": figure(value) for name, value in each.observed.items()}
-        | {"trials there": str(each.trials)}
+        | {"trials there": f"{each.trials}" + f", and {each.failures} failed" * bool(each.failures)}
         for each in front
     ]
     return list(rows[0]), [[row.get(name, "") for name in rows[0]] for row in rows]
@@ -68,7 +76,7 @@ def _sections(insight: Insight) -> Iterator[Section]:
             "Of the settings that were tried and met the limits, "
             + ("those that no other is believed to beat" if pairs else "the one believed best")
             + ". Intervals are 95%.",
-            [Table("Recommended", *front_table(insight.front))],
+            [Table("Recommended", *front_table(insight.front, plan))],
             [panels(pairs)] if pairs else [],
         )
     if history.measured.any():
@@ -124,7 +132,7 @@ def _sections(insight: Insight) -> Iterator[Section]:
 
 
 def _effect(insight: Insight, name: str, objective: str, effect: Effect) -> Panel:
-    space = insight.history.plan.space
+    space, objective = insight.history.plan.space, aim(insight.history.plan, objective)
     parameter = space.parameters[space.names.index(name)]
     if isinstance(parameter, Choice):
         curve = Curve(range(len(effect.values)), *effect.estimates)

@@ -1,8 +1,8 @@
 """Sheets of trials: writing them, and reading their results back."""
 
-from collections import Counter
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,17 @@ import pandas as pd
 from uqrl.acquisition.campaigns import telling
 from uqrl.acquisition.campaigns.campaign import Campaign
 from uqrl.acquisition.campaigns.journal import Trial
-from uqrl.acquisition.campaigns.parameters import LARGEST, Float
+from uqrl.acquisition.campaigns.parameters import LARGEST
 from uqrl.acquisition.campaigns.plan import Plan
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.storage import require_new
 from uqrl.data.columns import typed
 from uqrl.data.tables import find_column, folded, read_table, write_table, writer_for
+from uqrl.workflows.campaigns.merging import news_in
 
 ID, STATE, FAILED = "uqrl_id", "uqrl_state", "failed"
+_UNIT = re.compile(r"%|\d\s+[^\d\s]")
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,13 @@ def add_sheet(campaign: Campaign, path: Path, *, replace_: bool = False) -> Adde
     with journal.writing():
         plan, known = campaign.plan, journal.trials(released=True)
         table = read_table(path, [next(iter(plan.signs))])
+        # A sheet's empty cells are empty texts, so there what is missing is an error like #DIV/0!.
+        table = table.astype(object).where(
+            table.notna(), "#ERROR" * (path.suffix.lower() == ".xlsx")
+        )
         try:
             rows = dict(_rows(plan, table, {trial.id: trial for trial in known}))
-            news, same = _news(plan, rows, known, replace_)
+            news, same = news_in(plan, rows, known, path.name, replace_=replace_)
         except UqrlError as error:
             raise UqrlError(f"{path}: {error} Nothing was added.") from None
         asked = {t.number: key for t, key in zip(known, telling.keys_of(plan, known), strict=True)}
@@ -82,7 +88,13 @@ def add_sheet(campaign: Campaign, path: Path, *, replace_: bool = False) -> Adde
             sum(asked.get(t.number, key) != key for t, key in zip(news, run, strict=True)),
             same,
             sum(trial.pending for trial in journal.trials()),
-            int((~plan.space.holds(plan.space.points(trial.settings for trial in news))).sum()),
+            int(
+                (
+                    ~plan.space.holds(
+                        plan.space.points(trial.settings for trial in news), as_run=True
+                    )
+                ).sum()
+            ),
         )
 
 
@@ -95,13 +107,19 @@ def _rows(plan: Plan, table: pd.DataFrame, by_id: dict[str, Trial]) -> Iterator[
     if not names.keys() or not set(plan.outcomes) & {*names.values()}:
         find_column(table, plan.outcomes[0])
     table = table.rename(columns=names)
-    table = table.astype(object).where(table.notna(), "")
+    if {*space.names} & {*table}:  # or an edit under a renamed header would go unseen
+        for name, parameter in zip(space.names, space.parameters, strict=True):
+            if parameter.earlier is None:
+                find_column(table, name)
+    # A choice that has left the space may still be in a log of earlier results.
+    used = {
+        n: {folded(t.settings[n]): t.settings[n] for t in by_id.values() if n in t.settings}
+        for n in space.names
+        if n not in plan.numbers
+    }
     outcomes = [name for name in plan.outcomes if name in table]
     words = table[outcomes].map(folded)
-    numeric = [
-        n for n, p in zip(space.names, space.parameters, strict=True) if isinstance(p, Float)
-    ]
-    numeric = [name for name in (*numeric, *outcomes) if name in table]
+    numeric = [name for name in (*plan.numbers, *outcomes) if name in table]
     cells = table[numeric].copy()
     cells[outcomes] = cells[outcomes].mask(words == FAILED, "")
     cells.attrs = table.attrs
@@ -124,7 +142,7 @@ def _rows(plan: Plan, table: pd.DataFrame, by_id: dict[str, Trial]) -> Iterator[
             if folded(cell) != "" and cell == cell
         }
         try:
-            trial = _trial(plan, given, failed, by_id)
+            trial = _trial(plan, given, failed, by_id, used)
         except UqrlError as error:
             raise UqrlError(f"Row {row}: {error}") from None
         if trial:
@@ -136,16 +154,16 @@ def _first(cells: Any) -> tuple[Any, Any]:
 
 
 def _require_plain(cells: pd.DataFrame) -> None:
-    """85% may stand for 85 or for 0.85, and the wrong one would spoil the model."""
-    if (marked := cells.map(lambda cell: "%" in str(cell)).stack()).any():
+    """85% may stand for 85 or for 0.85, and another day's sheet may have other units."""
+    if (marked := cells.map(lambda cell: bool(_UNIT.search(str(cell)))).stack()).any():
         row, name = _first(marked)
         raise UqrlError(
-            f"Column {name!r} has {cells.at[row, name]!r} in row {row}. Leave out the %."
+            f"Column {name!r} has {cells.at[row, name]!r} in row {row}. Leave out the % or unit."
         )
 
 
 def _trial(
-    plan: Plan, given: dict[Any, Any], failed: bool, by_id: dict[str, Trial]
+    plan: Plan, given: dict[Any, Any], failed: bool, by_id: dict[str, Trial], used: dict[str, Any]
 ) -> Trial | None:
     asked = by_id.get(folded(given.get(ID, "")))
     if ID in given and not asked:
@@ -163,67 +181,15 @@ def _trial(
     earlier = asked.settings if asked else {}
     # What the sheet left as it was stands, even if it has since left the space.
     kept = {n: v for n, v in earlier.items() if n not in given or folded(given[n]) == folded(v)}
+    former = ((name, values, folded(given.get(name, ""))) for name, values in used.items())
+    kept = {
+        n: values[text]
+        for n, values, text in former
+        if text in values and values[text] not in plan.choices(n)
+    } | kept
     settings = earlier | telling.checked_settings(plan, given, kept)
     others = (name for name in given if name not in (*settings, *plan.outcomes))
     notes = {name: str(given[name]) for name in others if not folded(name).startswith("uqrl_")}
+    plan.require_true_names(settings, notes)
     pending = bool(asked) and not failed and len(outcomes) < len(plan.outcomes)
     return Trial(settings, outcomes, failed, pending, notes, asked.number if asked else None)
-
-
-def _news(
-    plan: Plan, rows: dict[Any, Trial], known: list[Trial], replace_: bool
-) -> tuple[list[Trial], int]:
-    """The trials to record, and how many results were known already."""
-    standing, same, unnamed = {trial.number: trial for trial in known}, 0, []
-    news: dict[int | None, Trial] = {}
-    seen: dict[int | None, Trial] = {}
-    for row, trial in rows.items():
-        has_result = bool(trial.outcomes or trial.failed)
-        if not trial.number or trial.number in seen:  # a copied row is a replicate
-            unnamed += [replace(trial, number=None, pending=False)] * has_result
-            continue
-        old = standing[trial.number]
-        seen[trial.number] = new = _merged(plan, old, trial, row, replace_)
-        if new != old:
-            news[trial.number] = new
-        same += has_result and new == old
-
-    def marks(trials: list[Trial]) -> Iterator[Any]:
-        for key, trial in zip(telling.keys_of(plan, trials), trials, strict=True):
-            yield key, trial.failed, *(f"{trial.outcomes.get(n, 0):.12g}" for n in plan.outcomes)
-
-    # Rows without ids are news only beyond the equal results that there are, so a log can grow.
-    spare = Counter(marks([t for t in known if t.number not in seen and (t.outcomes or t.failed)]))
-    fresh = []
-    for mark, trial in zip(marks(unnamed), unnamed, strict=True):
-        spare[mark] -= 1
-        fresh += [trial] * (spare[mark] < 0)
-    waiting = [news.get(trial.number, trial) for trial in known]
-    fresh = telling.matched(plan, fresh, waiting)
-    return [*news.values(), *fresh], same + len(unnamed) - len(fresh)
-
-
-def _merged(plan: Plan, old: Trial, new: Trial, row: Any, replace_: bool) -> Trial:
-    """A blank takes nothing away, and a result changes only if that was asked for."""
-    had, has = bool(old.outcomes or old.failed), bool(new.outcomes or new.failed)
-    moved = len({*telling.keys_of(plan, [old, new])}) > 1
-    if had and not has:
-        return replace(old, notes=old.notes | new.notes)
-    changed = {
-        n: v for n, v in new.outcomes.items() if f"{old.outcomes.get(n, v):.12g}" != f"{v:.12g}"
-    }
-    if had and (moved or changed or old.failed != new.failed) and not replace_:
-        raise UqrlError(
-            f"Row {row} differs from what {old.id} has already. To change that, give --replace."
-        )
-    outcomes = new.outcomes | ({} if new.failed and not old.failed else old.outcomes) | changed
-    return replace(
-        old,
-        settings=new.settings if moved else old.settings,
-        outcomes=outcomes,
-        failed=new.failed,
-        pending=(old.pending or old.failed)
-        and not new.failed
-        and not outcomes.keys() >= {*plan.outcomes},
-        notes=old.notes | new.notes,
-    )

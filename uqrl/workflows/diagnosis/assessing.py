@@ -65,7 +65,8 @@ def assessed(outputs: Outputs, title: str, error_rate: float, seed: int) -> Find
         facts["threshold"] = found and found._asdict()
         lead += (
             f"\nFor an error rate within {error_rate:g}, keep rows with confidence of at least "
-            f"{found.confidence:.6g}: {found.kept:.1%} of them, with {found.error_rate:.2%} wrong here."
+            f"{found.confidence:.6g}: {found.kept:.1%} of them, with {found.error_rate:.2%} wrong "
+            "here."
             if found
             else f"\nNo threshold assures an error rate within {error_rate:g} on so many rows."
         )
@@ -103,7 +104,7 @@ def _recalibrated(outputs: Outputs, seed: int) -> dict[str, tuple[Any, ...]]:
 
 def _for_classes(versions: dict[str, tuple[Any, ...]], seed: int) -> Iterator[Section]:
     outcomes = {name: Outcomes.of(*columns) for name, columns in versions.items()}
-    axes = {"xlabel": "confidence", "ylabel": "accuracy"}
+    axes: dict[str, Any] = {"xlabel": "confidence", "ylabel": "accuracy"}
     given, rejections = outcomes[GIVEN], {}
     for name, each in outcomes.items():
         _, kept, rates = (part[:: -(-len(part) // _POINTS)] for part in each.rejection())

@@ -34,11 +34,12 @@ def audit(path: Path, label: str | None, reading: Reading, seed: int) -> Finding
     counts = {name: int((found["verdict"] == name).sum()) for name in ("mislabeled", "atypical")}
     sheet = table[(table["uqrl_verdict"] == "mislabeled") | (table["uqrl_suspicion"] > 0.5)]
     sheet = sheet.drop(columns=["uqrl_vog", "uqrl_vog_augmented"]).assign(**{LABEL: ""})
-    lead = "Of {rows:,} labels, {mislabeled:,} look wrong, and {atypical:,} rows are unusual but may be right.".format(
-        rows=len(found), **counts
+    lead = (
+        f"Of {len(found):,} labels, {counts['mislabeled']:,} look wrong. Another "
+        f"{counts['atypical']:,} rows are unusual, but may be right."
     )
     if path.is_dir():
-        lead += f"\nFill in {LABEL} in relabel.csv where it should change, then: uqrl label add {path} FILE --replace"
+        lead += f"\nFill in {LABEL} in relabel.csv, then: uqrl label add {path} FILE --replace"
     ours = [*ids, "uqrl_given", "uqrl_suggestion", "uqrl_suspicion", "uqrl_verdict"]
     top = (
         table[[*ours, *raw.columns[:2]]]
@@ -58,7 +59,7 @@ def audit(path: Path, label: str | None, reading: Reading, seed: int) -> Finding
                 plot_groups, groups, xlabel="quantile of VoG", ylabel="suspicion"
             ),
         }
-        text = "Both kinds of row are hard to learn. An unusual one is learned once it is augmented, and a wrong one is not."
+        text = "An unusual row is learned once it is augmented, and a mislabeled one is not."
         yield Section("tails", "The two long tails", text, [], [panels(plots)])
 
     shown, tables = [plain_table("The most suspect", top)], {"audit": table, "relabel": sheet}

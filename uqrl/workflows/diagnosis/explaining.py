@@ -49,7 +49,8 @@ def saved_model(folder: Path, path: Path, data: Path | None, device: str) -> tup
     usual = inputs_for(model, folder, data)[2] if data else rows
     if len(usual) < _FEWEST_ROWS:
         raise UqrlError(
-            f"Learning what is plausible takes {_FEWEST_ROWS} rows, not {len(usual)}. Give more with --data."
+            f"Learning what is plausible takes {_FEWEST_ROWS} rows, not {len(usual)}. Give more "
+            "with --data."
         )
     return model, usual, rows
 
@@ -101,7 +102,8 @@ def explained(
     )
     halved = int((found.after <= found.before / 2).sum())
     lead = (
-        f"The {len(rows):,} least certain rows, by {method.lower()}. The change at least halves the "
+        f"The {len(rows):,} least certain rows, by {method.lower()}. The change at least halves "
+        "the "
         f"uncertainty in {halved:,} of {len(table):,}. It explains the model, and not the world."
     )
 

@@ -172,6 +172,7 @@ def _read(path: Path, reading: Reading, label: str | None) -> tuple[pd.DataFrame
     labels = raw[find_column(raw, label)].map(as_text).map(folded)
     if (labels == "").any():
         raise UqrlError(
-            f"{path} has no {label} in row {(labels == '').idxmax()}. Label it, or leave --label out."
+            f"{path} has no {label} in row {(labels == '').idxmax()}. Label it, or leave --label "
+            "out."
         )
     return raw, inputs, labels.to_numpy(str)

@@ -74,8 +74,10 @@ def run(design: Design, title: str, device: str) -> Findings:
             )
 
     lead = (
-        f"One network on {design.rows} of scikit-learn's digits, over {design.seeds} seeds. A lower "
-        "ECE is better calibration. A higher AUROC means that confidence tells right from wrong better."
+        f"One network on {design.rows} of scikit-learn's digits, over {design.seeds} seeds. A "
+        "lower "
+        "ECE is better calibration. A higher AUROC means that confidence tells right from wrong "
+        "better."
     )
     shown = [over_seeds("Means of seeds", table, ["inputs", "method"], _LABELS)]
     return Findings(

@@ -101,7 +101,8 @@ def run(design: Design, title: str, device: str) -> Findings:
     usual = ", ".join(f"{name} {value}" for name, value in _USUAL.items())
     lead = (
         "The variance of one linear layer of K units under dropout at rate p = 1 - q is K p q y² / "
-        f"(K q + p)², for targets of mean y. Neither the rows nor the noise enter it. Unless varied: {usual}."
+        "(K q + p)², for targets of mean y. Neither the rows nor the noise enter it. Unless "
+        f"varied: {usual}."
     )
     shown = [
         over_seeds(

@@ -90,7 +90,8 @@ def run(design: Design, title: str, device: str) -> Findings:
         ("diabetes", load_diabetes, REGRESS),
     ):
         if design.seeds and able[task]:
-            parts = splits(*load(return_X_y=True, as_frame=True), task == CLASSIFY, 5, design.seed)
+            inputs, targets = load(return_X_y=True, as_frame=True)
+            parts = splits(inputs, targets, task == CLASSIFY, 5, design.seed)
             found, missing = race(able[task], parts[: design.seeds + 1], 1e6, design.seed, device)
             doubts += [f"On {data}, {head} {why}" for head, why in missing.items()]
             results.append(ranked := ranking(found, task == CLASSIFY).assign(data=data))
@@ -125,9 +126,9 @@ def run(design: Design, title: str, device: str) -> Findings:
             )
 
     lead = (
-        "Far AUROC is how well epistemic uncertainty picks out points far from two moons. The sd in "
-        "the gap is epistemic, and hmc's is the reference. Novelty is the AUROC on held-out classes, "
-        "or on a held-out region."
+        "Far AUROC is how well epistemic uncertainty picks out points far from two moons. The sd "
+        "in the gap is epistemic, and hmc's is the reference. Novelty is the AUROC on held-out "
+        "classes, or on a held-out region."
     )
     table = pd.concat(results, ignore_index=True).drop(columns="warned", errors="ignore")
     return Findings(

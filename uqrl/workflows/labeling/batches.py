@@ -1,12 +1,12 @@
 """Handing rows out, and taking them back."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from uqrl.core.errors import UqrlError, listed
+from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.storage import require_new, write_text
 from uqrl.data.tables import write_table, writer_for
@@ -91,18 +91,3 @@ def suggestions(project: Project, rows: list[int]) -> list[list[tuple[Any, float
         student.fitted(labels).classes_,
     )
     return [[(classes[i], float(each[i])) for i in np.argsort(-each)[:3]] for each in probs]
-
-
-def release(project: Project, batches: Collection[int], who: str | None) -> int:
-    """Free the pending rows of some batches or of one holder, or else all; count them."""
-    with project.ledger.writing():
-        pending = project.ledger.pending()
-        if absent := set(batches) - {batch for batch, _ in pending.values()}:
-            raise UqrlError(f"No rows are pending in {listed('batch number', sorted(absent))}.")
-        rows = [
-            row
-            for row, (batch, holder) in pending.items()
-            if (not batches or batch in batches) and who in (None, holder)
-        ]
-        project.ledger.release(rows)
-    return len(rows)

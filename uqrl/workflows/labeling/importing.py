@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqrl.acquisition.checks import require_none
-from uqrl.core.errors import UqrlError, listed
+from uqrl.core.errors import UqrlError, listed, require_none
 from uqrl.data.columns import TextColumn
 from uqrl.data.tables import find_column, folded, read_table
 from uqrl.workflows.labeling import studio

@@ -12,7 +12,7 @@ import pandas as pd
 from uqrl.acquisition import checks
 from uqrl.acquisition.student import strategy_for
 from uqrl.core.devices import pick_device
-from uqrl.core.errors import UqrlError, unknown
+from uqrl.core.errors import UqrlError, require_none, unknown
 from uqrl.core.settings import number
 from uqrl.core.storage import new_folder, require_empty
 from uqrl.data.columns import typed
@@ -147,7 +147,7 @@ def _places(plan: Plan, old: pd.DataFrame, table: pd.DataFrame, pool: Path) -> A
         ids = set(comparable(old[[plan.id_column]]))
         taken = np.array([line in ids for line in comparable(table[[plan.id_column]])])
         problem = f"{pool} has an id of the pool's with other cells"
-        checks.require_none(taken & (places < 0), problem, table.index)
+        require_none(taken & (places < 0), problem, table.index)
     return places
 
 
@@ -156,16 +156,14 @@ def _checked(plan: Plan, table: pd.DataFrame, pool: Path, features: Path | None)
     if plan.id_column:
         ids = table[plan.id_column].map(as_text)
         faulty = (ids.duplicated(keep=False) | (ids == "")).to_numpy()
-        checks.require_none(faulty, f"{pool} has a blank or repeated {plan.id_column}", table.index)
+        require_none(faulty, f"{pool} has a blank or repeated {plan.id_column}", table.index)
     if plan.encoder:
         cells = table[plan.inputs[0]].map(as_text)
-        checks.require_none(
-            (cells == "").to_numpy(), f"{pool} has an empty {plan.inputs[0]}", table.index
-        )
+        require_none((cells == "").to_numpy(), f"{pool} has an empty {plan.inputs[0]}", table.index)
     if plan.kind == "images":
         paths = [(pool.parent / cell).resolve() for cell in cells]
         unreadable = np.array([open_image(path) is None for path in paths])
-        checks.require_none(unreadable, f"{pool} names an image that cannot be read", table.index)
+        require_none(unreadable, f"{pool} names an image that cannot be read", table.index)
         return paths, None
     return None, read_features(features, pool, len(table)) if features else None
 

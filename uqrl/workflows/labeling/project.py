@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from uqrl.acquisition.ledger import Ledger
-from uqrl.acquisition.student import Student
-from uqrl.core.devices import pick_device
-from uqrl.core.errors import UqrlError
+from uqrl.acquisition.ledger import FILE, Ledger
+from uqrl.core.settings import device_name
 from uqrl.data.columns import typed
-from uqrl.data.embedding import load_encoder
 from uqrl.data.tables import folded
 
-FILE = "project.sqlite"
+if TYPE_CHECKING:
+    from uqrl.acquisition.student import Student
+
 ID, LABEL, SKIP = "uqrl_id", "uqrl_label", "uqrl:skip"
 _TABLES = (
     # `cells` is JSON, and `image` a path. `holdout` ranks the rows that estimate accuracy.
@@ -60,10 +59,11 @@ class Plan:
 
 class Project:
     def __init__(self, folder: Path, device: str = "auto") -> None:
-        if not (folder / FILE).is_file():
-            raise UqrlError(f"{folder} is not a labeling project: it has no {FILE}.")
-        self.folder, self._device = folder, pick_device(device)
-        self.ledger = Ledger(folder / FILE)
+        self.folder, self._device_name, self.ledger = (
+            folder,
+            device_name(device),
+            Ledger.in_folder(folder),
+        )
         self._database = self.ledger.database
         self.plan = Plan(**self.ledger.fact("plan"))
 
@@ -151,7 +151,10 @@ class Project:
         )
         if not self.plan.encoder or not (missing := self._database.execute(query).fetchall()):
             return 0
-        encode = load_encoder(self.plan.kind, self.plan.encoder, self._device)
+        from uqrl.core.devices import pick_device
+        from uqrl.data.embedding import load_encoder
+
+        encode = load_encoder(self.plan.kind, self.plan.encoder, pick_device(self._device_name))
         size = _EMBEDDED_AT_ONCE[self.plan.kind]
         for first in track(range(0, len(missing), size), "Embedding", console=Console(stderr=True)):
             rows, images = zip(*missing[first : first + size], strict=True)
@@ -162,11 +165,13 @@ class Project:
         return len(missing)
 
     @cached_property
-    def student(self) -> Student:
+    def student(self) -> "Student":
+        from uqrl.acquisition.student import Student
+
         self.embed()
         plan = self.plan
         features = typed(self.table()[plan.inputs]) if plan.kind == "table" else self.vectors()
-        return Student(features, plan.task, None, plan.strategy, plan.seed, self._device.type)
+        return Student(features, plan.task, None, plan.strategy, plan.seed, self._device_name)
 
     def vectors(self, most: int = -1) -> NDArray[np.float32]:
         joined = bytearray()

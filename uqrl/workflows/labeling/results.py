@@ -1,4 +1,4 @@
-"""What a project has come to: its labels, its predictions, and how well it is doing."""
+"""What a project has come to: its predictions, and how well it is doing."""
 
 from collections import Counter
 from typing import Any
@@ -10,32 +10,12 @@ from scipy.stats import binomtest
 from uqrl.acquisition.student import label_array
 from uqrl.assess.intervals import mean_interval
 from uqrl.core.errors import UqrlError
-from uqrl.workflows.labeling.project import ID, LABEL, Project
+from uqrl.workflows.labeling.exports import with_ids
+from uqrl.workflows.labeling.project import LABEL, Project
 
 _CURVE_SHARES = (0.1, 0.2, 0.4, 0.6, 0.8, 1)
 _MOST_WATCHED, _FEWEST_HELD_OUT = 5000, 10
 _SETTLED = 0.02  # the share of predictions, or of their sd, that the last fifth of labels moved
-
-
-def labeled_table(project: Project) -> pd.DataFrame:
-    """The labeled rows with the pool's cells, who labeled them, and people's notes."""
-    labels = dict(sorted(project.ledger.labels().items()))
-    who = {each["row"]: each["who"] for each in project.ledger.history() if not each["undone"]}
-    table = _with_ids(project, project.table(labels))
-    table[LABEL], table["uqrl_who"] = pd.Series(labels), pd.Series(who)
-    table["uqrl_holdout"] = table.index.isin(project.holdout())
-    notes = project.notes().reindex(table.index)
-    return table.assign(**{str(name): notes[name] for name in notes})
-
-
-def history_table(project: Project) -> pd.DataFrame:
-    """Every label that was given, replaced and undone ones included."""
-    history = pd.DataFrame(
-        project.ledger.history(),
-        columns=["import", "row", "label", "who", "source", "time", "undone"],
-    )
-    history.insert(1, ID, history.pop("row").map(project.id_of))
-    return history
 
 
 def predicted_table(project: Project) -> pd.DataFrame:
@@ -43,7 +23,7 @@ def predicted_table(project: Project) -> pd.DataFrame:
     if len(set((training := project.training_labels()).values())) < 2:
         raise UqrlError("Predictions need two different labels, outside the holdout.")
     student = project.student
-    table = _with_ids(project, project.table(range(len(student))))
+    table = with_ids(project, project.table(range(len(student))))
     table[LABEL] = given = pd.Series(project.ledger.labels(), dtype=object).reindex(table.index)
     if project.plan.task == "regression":
         guesses, sureness = student.about_pool("predict", training), {}
@@ -112,8 +92,3 @@ def _curve(project: Project, held: dict[int, Any]) -> list[dict[str, Any]]:
         points.append(point)
         before = now
     return points
-
-
-def _with_ids(project: Project, table: pd.DataFrame) -> pd.DataFrame:
-    table.insert(0, ID, [project.id_of(row) for row in table.index])
-    return table

@@ -50,10 +50,8 @@ def curves(study: Study) -> Section | None:
         lines = {}
         for name, table in tables.items():
             steps, values = (np.stack(table.groupby("seed")[c].agg(list)) for c in ("step", column))
-            lines[name] = Curve(steps.mean(axis=0) / 1e6, *mean_interval(values)[:3])
-        plot_curves(
-            lines, xlabel="million moves", ylabel=study.label(column), colours=colours, **place
-        )
+            lines[name] = Curve(steps.mean(axis=0), *mean_interval(values)[:3])
+        plot_curves(lines, xlabel="moves", ylabel=study.label(column), colours=colours, **place)
 
     figures, remark = drawn(groups, plot)
     return Section(
