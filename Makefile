@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint reference bench
 
 demo: .venv/.base
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.base
+	$(BIN)/python docs/reference.py
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed

@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -36,3 +37,21 @@ def test_the_demo_prints_the_optimum_and_draws_the_routes():
 def test_a_labeling_example_ends_with_a_good_model(example):
     printed = subprocess.run([sys.executable, example], capture_output=True, text=True, check=True)
     assert float(re.findall(r"labels: ([\d.]+)%", printed.stdout)[-1]) > 80
+
+
+def test_a_head_from_one_file_serves_a_loop_a_campaign_and_an_agent():
+    script = [sys.executable, ROOT / "examples/own_head.py"]
+    printed = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    errors = [float(line.split()[-1]) for line in printed.splitlines()]
+    assert len(errors) == 3 and max(errors) < 0.1
+
+
+def test_the_segmentation_example_scores_each_method():
+    script = [sys.executable, ROOT / "examples/segmentation.py", "10"]
+    printed = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    assert len(re.findall(r"pavpu 0\.\d", printed)) == 6 and Path("segmentation.png").exists()
+
+
+def test_the_reference_is_what_the_code_says():
+    made = runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]()
+    assert made == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), "run make reference"

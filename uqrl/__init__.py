@@ -1,4 +1,4 @@
-"""Reinforcement learning driven by uncertainty, many seeds at once."""
+"""Reinforcement learning, active learning and optimisation, driven by uncertainty."""
 
 from typing import TYPE_CHECKING
 

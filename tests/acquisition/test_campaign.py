@@ -1,3 +1,4 @@
+import inspect
 from functools import partial
 
 import numpy as np
@@ -5,13 +6,14 @@ import pandas as pd
 import pytest
 import torch
 from botorch.acquisition import PosteriorMean, qUpperConfidenceBound
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uqrl
 from uqrl import UqrlError
 from uqrl.acquisition import Campaign, Choice, Float, Int
 from uqrl.acquisition.campaigns.limits import parse_limits
+from uqrl.acquisition.campaigns.plan import Plan
 from uqrl.acquisition.campaigns.table import CRITERIA
 from uqrl.acquisition.campaigns.warps import Warp
 
@@ -64,8 +66,8 @@ def test_a_mixed_space_is_minimised_and_the_seed_repeats_it(device):
 
 @pytest.mark.parametrize("head", ["prior-ensemble", "linear"])
 def test_other_heads_serve_as_surrogates(head):
-    settings = {"degree": 2} if head == "linear" else {"epochs": 300, "hidden": 32, "patience": 0}
-    campaign = Campaign(SQUARE, maximize=True, surrogate=head, surrogate_settings=settings)
+    own = {"degree": 2} if head == "linear" else {"epochs": 300, "hidden": 32, "patience": 0}
+    campaign = Campaign(SQUARE, maximize=True, surrogate=head, surrogate_settings=own)
     run(campaign, bowl, 1, batch=16)
     assert run(campaign, bowl, 4)["value"][16:].max() > -0.01
 
@@ -271,6 +273,40 @@ def test_any_text_is_a_limit_or_a_message(text):
         assert all(limit.weights for limit in parse_limits(text, ["a", "b"]))
     except UqrlError as error:
         assert "Malformed limit" in str(error)
+
+
+ANYTHING = st.recursive(
+    st.sampled_from(
+        [0, 1, -1, 0.5, 1e300, float("nan"), True, "", "x", "max", "x <= 1", "gp", "cvar:.1"]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["x", "low", "high", "step", "log", "choices", "type"]),
+            inner,
+            max_size=3,
+        )
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(
+        [*inspect.signature(Plan).parameters, "low", "high", "step", "earlier", "choices"]
+    ),
+    ANYTHING,
+)
+def test_any_space_gives_a_suggestion_or_a_message(key, value):
+    keys = {"parameters": {"x": (own := {"low": 0, "high": 1})}, "objectives": {"y": "max"}}
+    (keys if key in inspect.signature(Plan).parameters else own)[key] = value
+    try:
+        (trial,) = Campaign(**keys).ask()
+    except UqrlError as error:
+        assert str(error).endswith(".") or "?" in str(error)
+    else:
+        assert trial
 
 
 @given(st.floats(-6, 6), st.floats(-3, 9))

@@ -23,10 +23,17 @@ def call(command):
     return json.loads(result.stdout) if "--json" in command else result.stdout
 
 
-def test_help_and_list_load_no_torch():
+def test_commands_that_compute_nothing_load_no_torch():
     code = "import sys; from uqrl.cli.app import app; app(standalone_mode=False); "
-    for command in ("--help", "list"):
-        arguments = [sys.executable, "-c", code + "sys.exit('torch' in sys.modules)", command]
+    Path("s.toml").write_text('objectives = { y = "max" }\nparameters.x = { low = 0, high = 1 }')
+    Path("t.csv").write_text("x,y\n0.5,1\n")
+    for command in ("--help", "list", "optimize init c s.toml", "optimize add c t.csv"):
+        arguments = [
+            sys.executable,
+            "-c",
+            code + "sys.exit('torch' in sys.modules)",
+            *command.split(),
+        ]
         assert subprocess.run(arguments, capture_output=True).returncode == 0
 
 

@@ -83,3 +83,16 @@ def test_a_malformed_risk_is_named(text):
 
 def test_case_spacing_and_a_decimal_comma_are_accepted():
     assert str(Risk.parse(" CVaR: 0,10 ")) == "cvar:0.1"
+
+
+@given(
+    st.sampled_from(["cvar", "quantile", "mean-std", "mean", ""]),
+    st.text(":.,-e019naif ", max_size=6),
+)
+def test_any_text_is_a_risk_that_round_trips_or_a_message(kind, rest):
+    try:
+        risk = Risk.parse(kind + rest)
+    except UqrlError as error:
+        assert "risk" in str(error)
+    else:
+        assert Risk.parse(str(risk)) == risk

@@ -12,7 +12,7 @@ import uqrl
 from uqrl.cli import campaigns, diagnosis, games, labeling, listing, models, runs, solving, studies
 
 app = typer.Typer(
-    help="Reinforcement learning and prediction, driven by uncertainty.",
+    help="Reinforcement learning, active learning and optimisation, driven by uncertainty.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
