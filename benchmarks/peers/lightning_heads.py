@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 import torch
-from lightning import Trainer
+from lightning import LightningDataModule, Trainer
 from lightning_uq_box import uq_methods as box
 from torch import nn
 from torch_uncertainty import layers, losses
@@ -77,7 +77,9 @@ def trained(make, named, training, test, epochs):
     trainer = Trainer(
         max_epochs=epochs, accelerator="cpu", enable_model_summary=False, limit_val_batches=0, **off
     )
-    trainer.fit(module, batches)
+    data = LightningDataModule()
+    data.train_dataloader = lambda: batches
+    trainer.fit(module, datamodule=data)
     seconds = time.perf_counter() - began
     with torch.no_grad():
         rows = test[0].repeat(4, 1)  # so that each member of four sees every row

@@ -25,7 +25,7 @@ class Edits:
     def __init__(
         self, encoder: Encoder | Scaler, given: Any, rows: Tensor, fixed: Collection[Any]
     ) -> None:
-        self._encoder, self._given = encoder, given
+        self._encoder, self._spelled = encoder, dict[int, Any]()
         self._low, self._high = rows.amin(dim=0), rows.amax(dim=0)
         self._free, self._steps = torch.zeros(2, rows.shape[1]).to(rows)
         self.categories: list[slice] = []
@@ -35,14 +35,18 @@ class Edits:
             self._free += 1
             return
         held = [find_column([column.name for column in encoder.columns], name) for name in fixed]
-        for column, place in zip(encoder.columns, encoder.places(), strict=True):
+        self._places = encoder.places()
+        for index, (column, place) in enumerate(zip(encoder.columns, self._places, strict=True)):
             self._free[place] = float(column.used and not column.date and column.name not in held)
             if column.categories:
                 self.categories.append(place)
+                own = {folded(cell): cell for cell in pd.DataFrame(given).iloc[:, index].unique()}
+                self._spelled[index] = np.array([own.get(c, c) for c in column.categories], object)
             elif column.factor:
                 values = rows[:, place] / column.factor + column.centre
                 whole = ((values - values.round()).abs() < 1e-6) | (rows[:, place] == 0)
                 self._steps[place] = column.factor * bool(whole.all())
+        self._whole = (self._steps > 0).tolist()
         if not self._free.any():
             raise UqrlError("Every column is fixed, so nothing can change.")
 
@@ -73,26 +77,15 @@ class Edits:
         values = after.cpu().numpy()
         if isinstance(encoder, Scaler):
             return (values / encoder.factor + encoder.centre).reshape(len(values), *encoder.shape)
-        table: Any = pd.DataFrame(given).astype(object)
-        for index, (column, place) in enumerate(
-            zip(encoder.columns, encoder.places(), strict=True)
-        ):
+        cells = np.array(given, dtype=object)
+        for index, (column, place) in enumerate(zip(encoder.columns, self._places, strict=True)):
             if not (rows := changed[:, place].any(axis=1)).any():
                 continue
             if column.categories:
-                spelled = {
-                    folded(cell): cell for cell in pd.DataFrame(self._given).iloc[:, index].unique()
-                }
-                new: Any = [
-                    spelled.get(c, c)
-                    for c in np.array(column.categories)[values[rows, place].argmax(axis=1)]
-                ]
+                cells[rows, index] = self._spelled[index][values[rows, place].argmax(axis=1)]
             else:
                 new = values[rows, place.start] / column.factor + column.centre
-                new = new.round().astype(int) if self._steps[place] else new
-            table.iloc[rows, index] = new
-        return (
-            table.infer_objects()
-            if isinstance(given, pd.DataFrame)
-            else table.to_numpy(given.dtype if given.dtype == object else float)
-        )
+                cells[rows, index] = new.round().astype(int) if self._whole[place.start] else new
+        if isinstance(given, pd.DataFrame):
+            return pd.DataFrame(cells, given.index, given.columns).infer_objects()
+        return cells if given.dtype == object else cells.astype(float)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqrl.assess.intervals import Estimate, mean_interval
 from uqrl.core.numerals import figure
+from uqrl.core.storage import new_folder
 from uqrl.data.tables import write_table
 from uqrl.report.page import Section, Table, write_page
 
@@ -31,14 +32,16 @@ class Findings:
     doubts: list[str] = field(default_factory=list)
 
     def write(self, folder: Path) -> None:
-        for name, table in self.tables.items():
-            write_table(folder / f"{name}.csv", table)
+        """Into a new or empty folder, whole or not at all."""
 
         def sections() -> Iterable[Section]:
             yield Section("results", "Results", "", self.shown)
             yield from self.sections()
 
-        write_page(folder / "report.html", self.title, self.lead, self.doubts, sections())
+        with new_folder(folder) as draft:
+            for name, table in self.tables.items():
+                write_table(draft / f"{name}.csv", table)
+            write_page(draft / "report.html", self.title, self.lead, self.doubts, sections())
 
 
 def cell(estimate: Estimate) -> tuple[str, str]:

@@ -45,7 +45,10 @@ class Plan:
         self.signs = _signs(objectives)
         further = [name for name in _texts("outcomes", outcomes) if name not in [*self.signs]]
         texts, measured = _texts("limits", limits), [*self.signs, *further]
-        table = None if candidates is None else pd.DataFrame(candidates)
+        try:
+            table = None if candidates is None else pd.DataFrame(candidates).rename(columns=str)
+        except (ValueError, TypeError, AttributeError):
+            raise UqrlError(f"candidates is a table, and not {candidates!r:.80}.") from None
         if not isinstance(parameters, Mapping | None) or (not parameters and table is None):
             raise UqrlError("A campaign needs parameters, by name, or a table of candidates.")
         named = {name: parameter_of(name, given) for name, given in (parameters or {}).items()}

@@ -25,7 +25,7 @@ _MOST_EFFECTS, _MOST_ROWS = 12, 1000
 def write_campaign_page(campaign: Campaign, path: Path, title: str) -> None:
     insight, plan = Insight.of(campaign), campaign.plan
     aims = " and ".join(f"{word} {name}" for name, word in plan.stored["objectives"].items())
-    lead = "{done:,} trials are done, {failed:,} failed and {pending:,} are pending.".format(
+    lead = "Trials: {done:,} done, {failed:,} failed, {pending:,} pending.".format(
         **insight.summary()
     )
     lead += f" The aim is to {aims}" + ("" if plan.risk.neutral else f", by {plan.risk}")
