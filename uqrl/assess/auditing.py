@@ -18,7 +18,8 @@ from uqrl.data.targets import as_targets, classes_of
 from uqrl.heads.estimators import Classifier
 from uqrl.heads.neighbours import nearest
 
-_FEWEST_ROWS, _FOLDS, _NEIGHBOURS = 20, 4, 10
+_FEWEST_ROWS, _FOLDS, _MOST_NEIGHBOURS = 20, 4, 80
+_VOTES = 0.3  # their weight, beside the classifier's
 _UNUSUAL = 0.9  # the quantile of VoG above which a row is unusual
 
 
@@ -62,7 +63,7 @@ def audit_labels(
     elif held_out.min() < 0 or (held_out.sum(dim=1) - 1).abs().max() > 0.02:
         raise UqrlError("Each row of probs must be at least 0 and sum to 1. Are these logits?")
 
-    logs = (held_out.clamp_min(1e-12).log() + votes.log()) / 2
+    logs = torch.lerp(held_out.clamp_min(1e-12).log(), votes.log(), _VOTES)
     rival, suggestion = logs.scatter(1, labels[:, None], -torch.inf).max(dim=1)
     suspicion = (rival - logs.gather(1, labels[:, None])[:, 0]).sigmoid()
     plain, augmented = (Watched(points, labels, seed, noise) for noise in (0, 2 * gap))
@@ -84,7 +85,8 @@ def audit_labels(
 
 def _votes(points: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, float]:
     """The other rows' labels, the nearest counting most; and the usual gap, in each input."""
-    squared, near = nearest(points.float(), points.float(), _NEIGHBOURS + 1)
+    count = min(max(2 * len(points) // (3 * classes), 3), _MOST_NEIGHBOURS)
+    squared, near = nearest(points.float(), points.float(), count + 1)
     others = near != torch.arange(len(near), device=near.device)[:, None]
     weights = others / others.cumsum(dim=1).clamp_min(1).double().sqrt()
     votes = weights.new_full((len(near), classes), 0.1 / classes).scatter_add_(

@@ -50,6 +50,7 @@ class Watched(NeuralHead):
         for at in torch.arange(len(self.points), device=self.device).split(4096):
             with torch.enable_grad():
                 logits = self.members.outputs((inputs := self.points[at].requires_grad_())[None])[0]
+                logits = logits.log_softmax(dim=1)  # a bare logit's gradient hardly differs by row
                 (slopes,) = torch.autograd.grad(
                     logits.gather(1, self.labels[at, None]).sum(), inputs
                 )

@@ -80,7 +80,7 @@ class LaplaceSettings(NetworkSettings):
 @dataclass(frozen=True)
 class RepulsiveSettings(EnsembleSettings):
     space: Annotated[str, About("where members repel: function or weight")] = "function"
-    prior_sd: Annotated[float, About("of the prior on outputs, or on weights", 1e-6)] = 1.0
+    prior_sd: Annotated[float, About("of the prior on outputs, or on weights", 1e-6)] = 0.45
     ramps: Ramps = 0
     patience: Patience = 0
 

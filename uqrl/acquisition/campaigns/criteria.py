@@ -22,7 +22,15 @@ from uqrl.heads.botorch_models import HeadModel
 Score = Callable[[Tensor], Tensor]
 """From features, `rows x width`, to a number for each row. More is better."""
 
-_OFFERED = ("best_f", "X_baseline", "X_pending", "candidate_set", "ref_point", "partitioning")
+_OFFERED = (
+    "best_f",
+    "X_baseline",
+    "X_pending",
+    "candidate_set",
+    "ref_point",
+    "partitioning",
+    "once",
+)
 _MOST_BASELINE, _MOST_DRAWN = 32, 500
 _HOPE = (
     1.0  # sds by which an unexplored setting's noise is hoped to be lower (Makarova et al. 2021)
@@ -38,6 +46,7 @@ class Situation:
     def __init__(self, outlook: Outlook, pending: Tensor, candidates: Tensor) -> None:
         self._outlook, self._pending, self.candidate_set = outlook, pending, candidates
         self._functions = outlook.worth(_HOPE)
+        self.once = not outlook.plan.revisit and outlook.plan.space.every is not None
         self.X_pending = pending if len(pending) else None
 
     def model(self, *, with_pending: bool) -> Any:
@@ -121,17 +130,18 @@ def score_for(row: CriterionRow, outlook: Outlook, pending: Tensor, candidates: 
     return score
 
 
-def augmented_log_ei(model: HeadModel, best_f: Tensor) -> Score:
+def augmented_log_ei(model: HeadModel, best_f: Tensor, once: bool) -> Score:
     """Times the share of doubt that a trial would remove (Huang et al. 2006).
 
-    Without that, noise would hold the search at the best point for good.
+    Without that, noise would hold the search at the best point for good. That cannot happen
+    where settings are discrete and each is tried `once`.
     """
 
     def score(inputs: Tensor) -> Tensor:
         mean, variance = model.function.moments(rows := inputs[:, 0])
         sd, noise = variance.sqrt(), model.function.noise(rows)
         removed = -torch.expm1(-(variance / noise).log1p() / 2)
-        return _log_ei_helper((mean - best_f) / sd) + (sd * removed).log()
+        return _log_ei_helper((mean - best_f) / sd) + (sd if once else sd * removed).log()
 
     return score
 

@@ -10,7 +10,7 @@ from uqrl.heads.neural.head import NeuralHead
 
 _CONTEXT = 32  # rows between and around the data, at which functions are compared
 _INDEPENDENT = 8.0  # about how many free values a function has over such rows
-_LOGIT_SD = 4.0
+_LOGIT_SD = 8.0
 
 
 class Repulsive(NeuralHead):
