@@ -40,7 +40,7 @@ TORCH_UNCERTAINTY = {
     "masksembles": lambda: routine(masked()),
     "mean-field": lambda: routine(network(64, 10, kind=BayesLinear), elbo),
     "evidential": lambda: routine(
-        network(64, 10), lambda _: losses.DECLoss(reg_weight=0.05, loss_type="digamma")
+        network(64, 10), lambda _: losses.DECLoss(reg_weight=0.001, loss_type="digamma")
     ),
     "mc-dropout": lambda: routine(network(64, 10, 0.1)),
 }

@@ -191,9 +191,18 @@ def test_nuq_is_the_direct_sum_over_all_rows():
 
 
 def test_the_evidential_losses_are_torchs_distributions():
-    alphas, aims = evidence.concentrations(torch.tensor([[[1.0, -2, 3]], [[0, 4, 0]]]).double())
-    peer = distributions.kl_divergence(*map(distributions.Dirichlet, (alphas, aims)))
-    torch.testing.assert_close(evidence.divergence(alphas, aims), peer)
+    logits, labels = torch.tensor([[[1, -2, 3], [0, 33, 0.0]]]).double(), torch.tensor([2, 0])
+    alphas, hits = evidence.concentrations(logits.requires_grad_()), torch.eye(3)[labels].bool()
+    pair = map(distributions.Dirichlet, (alphas.masked_fill(hits, 1), torch.ones_like(alphas)))
+    loss = (
+        alphas.sum(-1).digamma()
+        - alphas[0][hits].digamma()
+        + 0.05 * distributions.kl_divergence(*pair)
+    )
+    slope = evidence.Dirichlet(3, EvidentialSettings()).slope(logits.detach(), labels)
+    torch.testing.assert_close(
+        slope, torch.autograd.grad(loss.sum(), logits)[0], rtol=1e-4, atol=1e-6
+    )
     likelihood, outputs = evidence.NormalInverseGamma(0, 2), X[:8].repeat(1, 2)
     mean, nu, alpha, beta = likelihood._parts(outputs)
     student = distributions.StudentT(2 * alpha, mean, (beta * (1 + nu) / nu / alpha).sqrt())

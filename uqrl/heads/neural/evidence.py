@@ -7,7 +7,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, digamma, lgamma
-from torch.nn.functional import one_hot, softplus
+from torch.nn.functional import softplus
 
 from uqrl.core.beliefs import Belief, GaussianBelief, ScoredBelief, entropy
 from uqrl.heads.head import Rows
@@ -54,23 +54,19 @@ class PriorNetwork(Evidential):
 class Dirichlet(Classes):
     """Epistemic is the mutual information and aleatoric the expected entropy, both in nats."""
 
-    replayable = False
-
-    def loss(self, alphas: Tensor, hits: Tensor) -> Tensor:
-        """The expected log loss, and a pull to flat on the evidence for the wrong classes."""
-        expected = digamma(alphas.sum(dim=-1)) - (digamma(alphas) * hits).sum(dim=-1)
-        return expected + self._settings.penalty * divergence(
-            alphas.lerp(hits, hits), torch.ones_like(hits)
-        )
+    def by_alphas(self, alphas: Tensor, hits: Tensor) -> Tensor:
+        """The slope of the expected log loss, and of a pull to flat on the wrong classes."""
+        own = (alphas * hits).sum(dim=-1, keepdim=True)
+        expected = _trigamma(alphas.sum(dim=-1, keepdim=True)) - _trigamma(own) * hits
+        wrong = divergence_slope(alphas.lerp(hits, hits), 1.0) * (1 - hits)
+        return expected + self._settings.penalty * wrong
 
     def slope(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        hits = one_hot(targets, self.width).double()
-        return _slope(lambda logits: self.loss(concentrations(logits), hits), outputs)
+        hits = torch.zeros_like(outputs[0], dtype=torch.float64).scatter_(1, targets[:, None], 1)
+        return _by_logits(lambda alphas: self.by_alphas(alphas, hits), outputs)
 
     def outlier_slope(self, outputs: Tensor) -> Tensor:
-        return _slope(
-            lambda logits: divergence(concentrations(logits), torch.ones_like(logits)), outputs
-        )
+        return _by_logits(lambda alphas: divergence_slope(alphas, 1.0), outputs)
 
     def belief(self, outputs: Tensor) -> ScoredBelief:
         alphas = concentrations(outputs[0])
@@ -81,8 +77,8 @@ class Dirichlet(Classes):
 
 
 class _ReverseKL(Dirichlet):
-    def loss(self, alphas: Tensor, hits: Tensor) -> Tensor:
-        return divergence(alphas, 1 + _PRECISION * hits) / math.sqrt(_PRECISION)
+    def by_alphas(self, alphas: Tensor, hits: Tensor) -> Tensor:
+        return divergence_slope(alphas, 1 + _PRECISION * hits) / math.sqrt(_PRECISION)
 
 
 class NormalInverseGamma(Gaussian):
@@ -128,11 +124,20 @@ def concentrations(logits: Tensor) -> Tensor:
     return 1 + (logits - over + over.log1p()).exp()
 
 
-def divergence(alphas: Tensor, aims: Tensor) -> Tensor:
-    """KL(Dirichlet(alphas) || Dirichlet(aims)), over the last axis."""
-    total = alphas.sum(dim=-1, keepdim=True)
-    each = lgamma(aims) - lgamma(alphas) + (alphas - aims) * (digamma(alphas) - digamma(total))
-    return lgamma(total[..., 0]) - lgamma(aims.sum(dim=-1)) + each.sum(dim=-1)
+def divergence_slope(alphas: Tensor, aims: Tensor | float) -> Tensor:
+    """Of KL(Dirichlet(alphas) || Dirichlet(aims)), over the last axis."""
+    excess = alphas - aims
+    whole = excess.sum(dim=-1, keepdim=True) * _trigamma(alphas.sum(dim=-1, keepdim=True))
+    return excess * _trigamma(alphas) - whole
+
+
+def _trigamma(values: Tensor) -> Tensor:
+    return torch.polygamma(1, values)
+
+
+def _by_logits(by_alphas: Callable[[Tensor], Tensor], logits: Tensor) -> Tensor:
+    alphas = concentrations(logits.double())
+    return (by_alphas(alphas) * (alphas - 1) / (1 + (logits - _LARGEST_LOGIT).relu())).to(logits)
 
 
 def _slope(loss: Callable[[Tensor], Tensor], outputs: Tensor) -> Tensor:
