@@ -191,7 +191,7 @@ def test_nuq_is_the_direct_sum_over_all_rows():
 
 
 def test_the_evidential_losses_are_torchs_distributions():
-    logits, labels = torch.tensor([[[1, -2, 3], [0, 33, 0.0]]]).double(), torch.tensor([2, 0])
+    logits, labels = torch.tensor([[[1, -2, 3], [0, 9, 0.0]]]).double(), torch.tensor([2, 0])
     alphas, hits = evidence.concentrations(logits.requires_grad_()), torch.eye(3)[labels].bool()
     pair = map(distributions.Dirichlet, (alphas.masked_fill(hits, 1), torch.ones_like(alphas)))
     loss = (
