@@ -18,7 +18,7 @@ from uqrl.acquisition.table import CLASSES, DRAWS, STRATEGIES
 from uqrl.core.arrays import as_array
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, unknown
-from uqrl.core.settings import number
+from uqrl.core.settings import seed_number
 from uqrl.data.features import take
 from uqrl.heads.adapters import is_forest
 from uqrl.heads.estimators import Classifier, Regressor
@@ -52,7 +52,7 @@ class Student:
         if task not in TASKS:
             raise unknown("task", task, TASKS)
         self.task, self._device = task, pick_device(device).type
-        self._seed = int(number("seed", seed, 0, 10**15, whole=True))
+        self._seed = seed_number(seed)
         self._strategy = strategy_for(strategy, task) if isinstance(strategy, str) else strategy
         self._rows = _as_pool(features)
         self._space = Space(self._rows, self._seed, self._device) if self._rows.ndim > 1 else None

@@ -37,6 +37,11 @@ class Verdict:
     episodes: int
     visits: Tensor | None = None
 
+    @classmethod
+    def of(cls, known: Outcomes) -> "Verdict":
+        chances = known.fall_probability.numpy(), known.cost_probability.numpy()
+        return cls(known.returns, *chances, episodes=0, visits=known.visits)
+
     def columns(self, risk: Risk) -> Columns:
         """A row per seed."""
         returns, seeds = self.returns, len(self.fall_probability)
@@ -73,9 +78,7 @@ def judge(
 ) -> Verdict:
     if prefer_exact and source.model:
         with suppress(TooLarge):
-            known = exact(config, learner, source)
-            chances = known.fall_probability.numpy(), known.cost_probability.numpy()
-            return Verdict(known.returns, *chances, episodes=0, visits=known.visits)
+            return Verdict.of(exact(config, learner, source))
     played = _play(learner, source, episodes, streams)
     falls, costs = played["fell"].mean(axis=1), (played["cost"] > 0).mean(axis=1)
     return Verdict(Atoms(torch.from_numpy(played["return"])), falls, costs, episodes)

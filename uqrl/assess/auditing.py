@@ -13,8 +13,9 @@ from uqrl.assess.spacing import Spacing, embedded
 from uqrl.core.beliefs import positions
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import seed_number
 from uqrl.data.targets import as_targets, classes_of
+from uqrl.heads import feeding
 from uqrl.heads.estimators import Classifier
 from uqrl.heads.neighbours import nearest
 
@@ -44,7 +45,7 @@ def audit_labels(
         sort; `vog` and `vog_augmented`, as quantiles; and `verdict`, which is `mislabeled`,
         `atypical` or `fine`.
     """
-    target, seed = pick_device(device), int(number("seed", seed, 0, 10**15, whole=True))
+    target, seed = pick_device(device), seed_number(seed)
     X = embedded(X, None, encoder, target)
     points = Spacing(X).points(X, target)
     classes = classes_of(given := as_targets(y, len(points)))
@@ -98,8 +99,7 @@ def _votes(points: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, float]
 
 
 def _out_of_fold(points: Tensor, labels: Tensor, classes: int, seed: int) -> Tensor:
-    order = torch.from_numpy(np.random.default_rng(seed).permutation(len(points))).to(labels)
-    folds = order[labels[order].argsort(stable=True)].argsort() % _FOLDS  # even in each class
+    folds = torch.from_numpy(feeding.folds(labels.cpu(), _FOLDS, seed)).to(labels)
     probs = points.new_zeros(len(points), classes)
     for fold in range(_FOLDS):
         model = Classifier(

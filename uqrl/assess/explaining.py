@@ -15,7 +15,7 @@ from uqrl.assess.autoencoder import Autoencoder
 from uqrl.assess.edits import Edits
 from uqrl.assess.subjects import Subject
 from uqrl.core.errors import UqrlError, unknown
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.core.streams import Streams
 from uqrl.data.features import take
 
@@ -75,7 +75,7 @@ class Explainer:
         self, model: Any, X: Any, *, fixed: Collection[Any] = (), cost: float = 0.5, seed: int = 0
     ) -> None:
         self._subject = Subject(model, X)
-        self._streams = Streams.start(int(number("seed", seed, 0, 10**15, whole=True)), 1)
+        self._streams = Streams.start(seed_number(seed), 1)
         given = self._subject.aligned(X)
         some = (
             self._streams.fork("rows").uniform(None, len(given))[0].argsort()[:_MOST_ROWS].numpy()

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from uqrl.assess.checks import Floats, finite
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 
 EXPECTED = np.linspace(0, 1, 100)
 """The coverages at which calibration is judged."""
@@ -75,7 +75,7 @@ class Errors:
     def groups(self, seed: int = 0) -> pd.DataFrame:
         """A random group's counts are hypergeometric, so no rows need be drawn."""
         random, rows, found = (
-            np.random.default_rng(number("seed", seed, 0, 10**15)),
+            np.random.default_rng(seed_number(seed)),
             len(self.z),
             [],
         )

@@ -52,6 +52,10 @@ class Settings:
         return cls(**{**(defaults or {}), **values})
 
 
+def seed_number(seed: Any) -> int:
+    return int(number("seed", seed, 0, 10**15, whole=True))
+
+
 def device_name(name: object) -> str:
     if (choice := str(name).lower()) not in (known := ("auto", "cpu", "cuda")):
         raise unknown("device", name, known)

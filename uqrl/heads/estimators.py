@@ -15,7 +15,7 @@ from torch import Tensor
 from uqrl.core.beliefs import Belief, interleaved, joined
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import seed_number
 from uqrl.data.features import Encoder, Scaler, take
 from uqrl.data.loaders import LoaderRows
 from uqrl.data.targets import as_numbers, as_targets, classes_of
@@ -162,7 +162,7 @@ class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
         if self.network is not None:
             require_ability(name, TAKE_A_NETWORK)
         settings = HEADS[name].settings.from_options(self._settings, f"{name} setting")
-        seed = int(number("seed", self.seed, 0, 10**15, whole=True))
+        seed = seed_number(self.seed)
         return Problem(settings, shape, classes, seed, pick_device(self.device), self.network)
 
     @abstractmethod

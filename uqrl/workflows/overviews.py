@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from uqrl.agents.evaluation import Verdict
 from uqrl.agents.games.run import GameRun
 from uqrl.agents.run import Run
 from uqrl.assess.intervals import Estimate, mean_interval
 from uqrl.core.risk import Risk
-from uqrl.envs.outcomes import TooLarge
-from uqrl.envs.solver import solve_source
+from uqrl.workflows.optima import optimum
 
 # In states x horizon. Past these, the table that closes training leaves the exact figures out.
 _QUICK_TO_EVALUATE, _QUICK_TO_SOLVE_FOR_RISK = 1_000_000, 12_000
@@ -105,10 +105,8 @@ def of_evaluation(
     measure, source = Risk.parse(risk or run.config.risk), run.source(env_options=env_options)
     table = run.evaluate(risk=measure, env_options=env_options, **sampling)
     overview = Overview(source.recipe.label, measure, table)
-    try:
-        best = solve_source(source, measure) if with_optimum and source.model else None
-    except TooLarge:
-        best = None
+    known = optimum(source, measure) if with_optimum else None
+    best = {n: float(v[0]) for n, v in Verdict.of(known).columns(measure).items()} if known else {}
     costs, falls = table["cost_probability"], table["fall_probability"]
     can_fall = source.model is not None and source.model.falls.any()
     for column, label, telling in [
@@ -118,11 +116,11 @@ def of_evaluation(
         ("cost_probability", "chance of any cost", (costs > falls + 1e-9).any()),
     ]:
         if telling:
-            overview.add(column, f"greedy policy: {label}", getattr(best, column, None))
+            overview.add(column, f"greedy policy: {label}", best.get(column))
     if episodes := int(table["episodes"].max()):
         overview.notes.append(f"Greedy figures are from {episodes:,} episodes per seed.")
     elif best and table["value"].notna().any():
-        optimal = (table["value"] >= best.value - 1e-6 * max(1, abs(best.value))).sum()
+        optimal = (table["value"] >= best["value"] - 1e-6 * max(1, abs(best["value"]))).sum()
         overview.notes.append(
             f"Greedy figures are exact. Optimal: {optimal} of {len(table)} seeds."
         )

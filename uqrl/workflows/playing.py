@@ -8,7 +8,7 @@ import torch
 from uqrl.agents.games.matches import sampled
 from uqrl.agents.games.run import GameRun
 from uqrl.core.beliefs import ClassBelief
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.core.streams import Streams
 from uqrl.envs.games.arena import Arena, Turn
 
@@ -28,7 +28,7 @@ def play_person(
     """The person's return in each game that was finished. Their seat moves on with each game."""
     run.policy()  # which refuses one that diverged
     streams, results = (
-        Streams.start(int(number("seed", seed, 0, 10**15, whole=True)), 1),
+        Streams.start(seed_number(seed), 1),
         list[float](),
     )
     with closing(run.source().arena(streams.device)) as arena:
@@ -51,10 +51,7 @@ def play_person(
                     if (action := _asked(arena, turn, ask, say)) is None:
                         return results
                 else:
-                    seen = turn.seen
-                    if arena.game and arena.game.views is not None:
-                        seen = arena.game.views[seen]
-                    logs = team.everyone(seen, turn.legal)[0][0]
+                    logs = team.everyone(arena.features(turn.seen), turn.legal)[0][0]
                     unit = own.fork("moves").uniform(range(moves, moves + 1))[0]
                     action = int(sampled(logs[members[mover]], unit))
                     say(f"Player {mover}: {arena.moves(mover)[action]}.{_doubt(logs)}")

@@ -94,7 +94,7 @@ class Float:
 
     def checked(self, value: Any) -> float:
         """A value that was run, which need not be within today's bounds."""
-        value = number("it", _plain(value), -LARGEST, LARGEST)
+        value = number("it", plain(value), -LARGEST, LARGEST)
         if self.log and value <= 0:
             raise UqrlError(f"it is on a log scale, and cannot be {value}.")
         return self.value(value)
@@ -129,7 +129,7 @@ class Choice:
         given = self.choices
         if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
             raise UqrlError(f'choices must be a list, such as ["a", "b"], not {given!r}.')
-        choices = tuple(map(_plain, sorted(given, key=str) if isinstance(given, set) else given))
+        choices = tuple(map(plain, sorted(given, key=str) if isinstance(given, set) else given))
         object.__setattr__(self, "choices", choices)
         _require_truths(per_batch=self.per_batch)
         number("The number of choices", len(choices), 1, _MOST_CHOICES)
@@ -157,7 +157,7 @@ class Choice:
 
     def checked(self, value: Any) -> Any:
         """The choice that `value` is, or is as a spreadsheet would write it."""
-        if (value := _plain(value)) in self.choices:
+        if (value := plain(value)) in self.choices:
             return self.choices[self.choices.index(value)]
         alike = [choice for choice in self.choices if _as_typed(choice) == _as_typed(value)]
         if len(alike) != 1:
@@ -215,7 +215,8 @@ def _rounded(values: Floats, size: float | Floats, digits: int) -> Floats:
     return np.round(values * up / down) * down / up
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """A Python value in place of NumPy's or torch's scalar."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 

@@ -15,7 +15,7 @@ from uqrl.acquisition.campaigns.space import Space, keys
 from uqrl.acquisition.campaigns.table import criterion_for
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.risk import Risk
-from uqrl.core.settings import number, setting_name
+from uqrl.core.settings import number, seed_number, setting_name
 from uqrl.data.tables import folded
 from uqrl.heads.table import DRAW_FUNCTIONS, HEADS, REGRESS, require_ability
 
@@ -91,7 +91,7 @@ class Plan:
         self.initial = int(
             number("initial", usual if initial is None else initial, 2, 1e6, whole=True)
         )
-        self.seed = int(number("seed", seed, 0, 10**15, whole=True))
+        self.seed = seed_number(seed)
         if not isinstance(revisit, bool):
             raise UqrlError(f"revisit must be true or false, not {revisit!r}.")
         self.revisit = revisit

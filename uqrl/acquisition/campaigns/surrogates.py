@@ -17,7 +17,7 @@ from uqrl.heads.settings import GPSettings
 from uqrl.heads.table import HEADS
 
 _BEND, _BEND_SD = 4.0, 2.5
-_TUNING_ROWS = 256
+_TUNING_ROWS = range(150, 400)  # ten for each parameter, within these
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Surrogate:
         problem = Problem(own, inputs.shape[1:], 0, seed, inputs.device)
         process = GaussianProcess(problem)
         order = _best_and_random(outcomes, process.shuffled("rows", len(outcomes)))
-        some = order[:_TUNING_ROWS]
+        some = order[: min(max(10 * len(space.names), _TUNING_ROWS.start), _TUNING_ROWS.stop)]
 
         bends = torch.linspace(-_BEND, _BEND, 17).to(outcomes) if bend else outcomes.new_zeros(1)
         warps = Warp.of(outcomes, bends)

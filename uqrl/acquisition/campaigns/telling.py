@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uqrl.acquisition.campaigns.journal import Trial
-from uqrl.acquisition.campaigns.parameters import LARGEST
+from uqrl.acquisition.campaigns.parameters import LARGEST, plain
 from uqrl.acquisition.campaigns.plan import Plan
 from uqrl.acquisition.campaigns.space import keys
 from uqrl.core.errors import UqrlError
@@ -76,7 +76,7 @@ def outcomes_of(plan: Plan, result: Any) -> dict[str, float]:
         raise UqrlError(f"A result needs a number for each of: {', '.join(plan.outcomes)}.")
     outcomes = {}
     for name in plan.outcomes:
-        value = result[name].item() if getattr(result[name], "ndim", None) == 0 else result[name]
+        value = plain(result[name])
         if isinstance(value, float) and not math.isfinite(value):
             raise UqrlError(f"Its {name} is {value}. If the trial failed, give None.")
         outcomes[name] = float(number(name, value, -LARGEST, LARGEST))

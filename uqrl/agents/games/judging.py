@@ -103,12 +103,10 @@ def _disagreement(arena: Arena, team: Networks, streams: Streams) -> Tensor:
     games, legal, seen = (
         torch.cat([getattr(t, part) for t in turns]) for part in ("games", "legal", "seen")
     )
-    if arena.game and arena.game.views is not None:
-        seen = arena.game.views[seen]
     found = []
     for seed in range(len(streams)):
         rows = (cast.seeds[games] == seed).nonzero()[:, 0]
         rows = rows[:: -(-len(rows) // _MOST_POSITIONS)]
-        logs = team.of_seeds([seed]).everyone(seen[rows], legal[rows])[0][0]
+        logs = team.of_seeds([seed]).everyone(arena.features(seen[rows]), legal[rows])[0][0]
         found.append(ClassBelief(logs.double().exp()).epistemic.mean())
     return torch.stack(found)

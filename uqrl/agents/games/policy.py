@@ -11,7 +11,7 @@ from torch import Tensor
 from uqrl.agents.games.teams import Networks
 from uqrl.core.beliefs import ClassBelief
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.core.streams import Streams
 from uqrl.envs.games.seats import Seats
 from uqrl.envs.spaces import Spaces, mask_inside
@@ -54,7 +54,7 @@ class Policy:
     def sample(self, seed: int | None = None) -> Member:
         """The same seed gives the same member. With none, it is a fresh one."""
         seed = int(np.random.default_rng().integers(10**15)) if seed is None else seed
-        streams = Streams.start(int(number("seed", seed, 0, 10**15, whole=True)), 1)
+        streams = Streams.start(seed_number(seed), 1)
         team = self._team(streams, 1)
         return Member(
             team.only(int(streams.fork("member").uniform(None) * team.size)), self._seats, seed

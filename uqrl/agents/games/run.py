@@ -16,7 +16,7 @@ from uqrl.agents.games.policy import Policy
 from uqrl.agents.games.teams import Networks
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.core.streams import Streams
 from uqrl.core.tensors import section
 from uqrl.envs.games.arena import Arena
@@ -166,7 +166,7 @@ class GameRun:
         return Networks(self._population, weights, members, arena.game)
 
     def _streams(self, seed: int, device: str) -> Streams:
-        seed = int(number("seed", seed, 0, 10**15, whole=True))
+        seed = seed_number(seed)
         return Streams.start(seed, len(self._diverged), pick_device(device)).fork("judging")
 
     def _by_seed(self, figures: judging.Figures) -> pd.DataFrame:

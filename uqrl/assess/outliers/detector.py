@@ -18,7 +18,7 @@ from uqrl.core.arrays import as_array
 from uqrl.core.beliefs import positions
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number, setting_name
+from uqrl.core.settings import number, seed_number, setting_name
 from uqrl.data.features import take
 from uqrl.data.targets import as_targets, classes_of
 from uqrl.heads import feeding
@@ -53,7 +53,7 @@ class OutlierDetector:
         self._asked = method and setting_name(method).replace("_", "-")
         self.method, self._device = self._asked or "knn", pick_device(device)
         self._row = DETECTORS[self.method]
-        self._seed = int(number("seed", seed, 0, 10**15, whole=True))
+        self._seed = seed_number(seed)
         self._network, self._head, self._embedding = network, head, (kind, encoder, self._device)
         self._usual: Floats | None = None
 

@@ -60,6 +60,10 @@ class Arena(ABC):
     def describe(self, player: int) -> str:
         """The first game as that player sees it, even once it is over."""
 
+    def features(self, seen: Tensor) -> Tensor:
+        """The observations that a turn's `seen` stands for."""
+        return seen if not self.game or self.game.views is None else self.game.views[seen]
+
     def close(self) -> None:  # noqa: B027
         """Release what the games hold."""
 

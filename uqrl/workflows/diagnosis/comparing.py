@@ -18,8 +18,9 @@ from sklearn.metrics import roc_auc_score
 from uqrl.assess.intervals import mean_interval
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.data.features import Encoder
+from uqrl.heads import feeding
 from uqrl.heads.estimators import Classifier, Regressor
 from uqrl.heads.table import CLASSIFY, HEADS, REGRESS, HeadRow, require_ability
 from uqrl.report.charts import Curve, plot_bars
@@ -72,7 +73,7 @@ def splits(
     """The folds, each even in the target, with one that holds out classes or a region second."""
     random = np.random.default_rng(seed)
     codes = pd.factorize(targets, sort=True)[0]
-    fold = np.lexsort((random.random(len(codes)), codes)).argsort() % folds
+    fold = feeding.folds(codes, folds, seed)
     found = [Split(inputs, targets, classify, fold != each) for each in range(folds)]
     if classify and codes.max() > 1:
         count = max(round(_UNSEEN_SHARE * (codes.max() + 1)), 1)
@@ -147,7 +148,7 @@ def compare_table(
     device: str,
 ) -> Findings:
     table = labelled_table(path, target, task, ignore)
-    classify, seed = table.task == "classification", int(number("seed", seed, 0, 10**15))
+    classify, seed = table.task == "classification", seed_number(seed)
     ability, heads = CLASSIFY if classify else REGRESS, [name.lower() for name in heads]
     for head in heads:
         require_ability(head, ability)

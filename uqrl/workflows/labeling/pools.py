@@ -13,7 +13,7 @@ from uqrl.acquisition import checks
 from uqrl.acquisition.student import strategy_for
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, require_none, unknown
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.core.storage import new_folder, require_empty
 from uqrl.data.columns import typed
 from uqrl.data.embedding import DEFAULT_ENCODERS, load_encoder, open_image
@@ -86,7 +86,7 @@ def start(
         task,
         classes,
         strategy and strategy_for(strategy, task),
-        int(number("seed", seed, 0, 10**15, whole=True)),
+        seed_number(seed),
         secrets.token_hex(8),
         converted.attrs | table.attrs,
     )

@@ -18,7 +18,7 @@ from uqrl.assess.intervals import mean_interval
 from uqrl.core.beliefs import positions
 from uqrl.core.devices import pick_device
 from uqrl.core.numerals import figure
-from uqrl.core.settings import number
+from uqrl.core.settings import number, seed_number
 from uqrl.data.embedding import DEFAULT_ENCODERS, load_encoder
 from uqrl.data.features import take
 from uqrl.data.tables import write_table
@@ -162,7 +162,7 @@ def simulate(
     names = dict.fromkeys(
         [*(name if name == DEFAULT else strategy_name(name) for name in strategies), "random"]
     )
-    own_seeds = np.random.default_rng(number("seed", seed, 0, 10**15)).integers(
+    own_seeds = np.random.default_rng(seed_number(seed)).integers(
         2**31, size=number("--seeds", seeds, 1, 1000)
     )
     for index, own in enumerate(
