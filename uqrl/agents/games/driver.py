@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,7 +51,7 @@ class GamesDriver(Driver):
         settings: Any = config.settings
         self._league = League(settings, source, self._streams)
         self._seconds = torch.zeros((), dtype=torch.float64)
-        self._tables: dict[str, dict[str, list[Tensor]]] = {"history": {}, "evaluation": {}}
+        self._tables: dict[str, dict[str, list[Any]]] = {"history": {}, "evaluation": {}}
 
     def advance(self, monitor: Monitor, stop: Callable[[], int]) -> bool:
         league, schedule, before = self._league, self.config.schedule, self.steps()
@@ -76,10 +77,9 @@ class GamesDriver(Driver):
         return True
 
     def state(self, run: int = 0) -> dict[str, Tensor]:
-        for table in self._tables.values():
-            table |= {name: [torch.cat(parts)] for name, parts in table.items()}
         tables = {
-            n: {c: parts[0] for c, parts in table.items()} for n, table in self._tables.items()
+            name: {column: torch.from_numpy(np.array(values)) for column, values in table.items()}
+            for name, table in self._tables.items()
         }
         about = {"seconds": self._seconds, "diverged": self._league.diverged()}
         return self._league.state() | sections(**tables) | about
@@ -87,7 +87,7 @@ class GamesDriver(Driver):
     def load(self, saved: dict[str, Tensor]) -> None:
         restore(self._league.state() | {"seconds": self._seconds}, saved)
         for name, table in self._tables.items():
-            table |= {column: [values] for column, values in section(saved, name).items()}
+            table |= {column: values.tolist() for column, values in section(saved, name).items()}
 
     def steps(self) -> int:
         return int(self._league.steps.min())
@@ -99,6 +99,7 @@ class GamesDriver(Driver):
         self._league.arena.close()
 
     def _note(self, table: str, columns: dict[str, Tensor]) -> None:
+        """As Python numbers: small tensors, kept among large ones, would fragment the heap."""
         steps = self._league.steps
         for name, values in ({"seed": torch.arange(len(steps)), "step": steps} | columns).items():
-            self._tables[table].setdefault(name, []).append(values.to("cpu", copy=True))
+            self._tables[table].setdefault(name, []).extend(values.tolist())
