@@ -95,6 +95,16 @@ def test_a_mistake_exits_with_2_and_one_message(command, cause):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_a_background_job_that_ignores_ctrl_c_can_be_terminated():
+    script = (
+        "import signal, uqrl.cli.app as cli; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+        "cli.app = lambda: signal.raise_signal(signal.SIGTERM); cli.main()"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "KeyboardInterrupt" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
 def test_a_stopped_or_killed_run_ends_as_an_unbroken_one(name, code):
     command = "train dqn cliff-falls --seeds 2 --steps 4000 --out cut --checkpoint-seconds 0.2"

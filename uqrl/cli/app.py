@@ -4,6 +4,7 @@ import gc
 import signal
 import sys
 import warnings
+from types import FrameType
 from typing import Annotated
 
 import typer
@@ -58,9 +59,14 @@ def _options(
     pass
 
 
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Do as Ctrl-C does, even in a background job, which a shell tells to ignore Ctrl-C."""
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+
+
 def main() -> None:
-    # A scheduler's SIGTERM saves the run, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGTERM, _interrupt)  # a scheduler's signal saves the run
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     gc.set_threshold(50_000)  # with torch loaded, each full collection takes a tenth of a second
     try:
