@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from botorch.acquisition import PosteriorMean, qUpperConfidenceBound
+from botorch.test_functions import BraninCurrin
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -153,6 +154,14 @@ def test_two_objectives_give_a_spread_front():
     chosen = campaign.trials()[6:]
     assert (chosen["y"] - 0.3).abs().median() < 0.1 and np.ptp(chosen["x"]) > 0.4
     assert len(campaign.front()) >= 4
+
+
+def test_the_search_of_a_front_also_looks_for_a_better_one():
+    """From this start, pure improvement only fills in a poor front along x = 1."""
+    problem = BraninCurrin()
+    campaign = Campaign(SQUARE, objectives={"branin": "minimize", "currin": "minimize"}, seed=22)
+    run(campaign, lambda x, y: problem(torch.tensor([[x, y]]).double())[0].tolist(), 40)
+    assert len(campaign.trials().query("branin < 18 and currin < 6")) >= 2
 
 
 @pytest.mark.parametrize("other", [Float(0, 1), Int(0, 5)], ids=["float", "int"])

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from botorch.acquisition.analytic import _log_ei_helper
 from botorch.acquisition.max_value_entropy_search import qLowerBoundMaxValueEntropy
+from botorch.acquisition.multi_objective import ExpectedHypervolumeImprovement
 from botorch.models.model import ModelList
 from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
 from botorch.utils.multi_objective.pareto import is_non_dominated
@@ -18,6 +19,7 @@ from uqrl.acquisition.campaigns.outlook import Outlook
 from uqrl.acquisition.campaigns.table import CriterionRow
 from uqrl.core.errors import UqrlError
 from uqrl.heads.botorch_models import HeadModel
+from uqrl.heads.functions import GaussianFunction
 
 Score = Callable[[Tensor], Tensor]
 """From features, `rows x width`, to a number for each row. More is better."""
@@ -30,11 +32,12 @@ _OFFERED = (
     "ref_point",
     "partitioning",
     "once",
+    "turn",
 )
 _MOST_BASELINE, _MOST_DRAWN = 32, 500
-_HOPE = (
-    1.0  # sds by which an unexplored setting's noise is hoped to be lower (Makarova et al. 2021)
-)
+_SCOUT_EVERY, _SCOUT_SDS = 5, 30.0
+# Sds by which an unexplored setting's noise is hoped to be lower (Makarova et al. 2021).
+_HOPE = 1.0
 
 
 class Situation:
@@ -47,6 +50,7 @@ class Situation:
         self._outlook, self._pending, self.candidate_set = outlook, pending, candidates
         self._functions = outlook.worth(_HOPE)
         self.once = not outlook.plan.revisit and outlook.plan.space.every is not None
+        self.turn = int((~outlook.history.pending).sum()) + len(pending)
         self.X_pending = pending if len(pending) else None
 
     def model(self, *, with_pending: bool) -> Any:
@@ -144,6 +148,20 @@ def augmented_log_ei(model: HeadModel, best_f: Tensor, once: bool) -> Score:
         return _log_ei_helper((mean - best_f) / sd) + (sd if once else sd * removed).log()
 
     return score
+
+
+def hypervolume(model: Any, ref_point: list[float], partitioning: Any, turn: int) -> Any:
+    """Expected improvement of the front, but now and then by a wild hope of the unexplored.
+
+    A front always has gaps to fill, so its search would otherwise never look for a better one.
+    """
+
+    def hopeful(function: GaussianFunction) -> HeadModel:
+        return HeadModel(function.shifted(lambda x: _SCOUT_SDS * function.moments(x)[1].sqrt()))
+
+    if turn % _SCOUT_EVERY == 0:
+        model = ModelList(*(hopeful(each.function) for each in model.models))
+    return ExpectedHypervolumeImprovement(model, ref_point, partitioning)
 
 
 def thompson(model: Any) -> Score:

@@ -66,8 +66,8 @@ CRITERIA = Registry(
             scale="gain",
         ),
         "hypervolume": CriterionRow(
-            "expected hypervolume improvement; the default for several objectives",
-            "botorch.acquisition.multi_objective:ExpectedHypervolumeImprovement",
+            "hypervolume improvement, with each fifth trial exploring; the default for several",
+            "uqrl.acquisition.campaigns.criteria:hypervolume",
             scale="gain",
             several=True,
         ),
