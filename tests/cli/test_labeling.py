@@ -17,6 +17,7 @@ from tests.cli.test_commands import UQRL, call
 from uqrl import UqrlError
 from uqrl.acquisition import LabelingLoop
 from uqrl.cli.app import app
+from uqrl.data import embedding
 from uqrl.data.tables import read_table, write_table
 from uqrl.workflows.labeling import project as store
 from uqrl.workflows.labeling.names import resolved
@@ -254,7 +255,7 @@ def test_texts_are_embedded_once_resume_and_stay_text(monkeypatch):
         "the package is late",
     ]
     write_table(Path("pool.xlsx"), pd.DataFrame({"text": texts, "kind": ["card", "", "post", ""]}))
-    embedded, load = [], store.load_encoder
+    embedded, load = [], embedding.load_encoder
 
     def interrupted(*arguments):
         encode = load(*arguments)
@@ -268,7 +269,7 @@ def test_texts_are_embedded_once_resume_and_stay_text(monkeypatch):
 
         return counted
 
-    monkeypatch.setattr(store, "load_encoder", interrupted)
+    monkeypatch.setattr(embedding, "load_encoder", interrupted)
     monkeypatch.setitem(store._EMBEDDED_AT_ONCE, "text", 2)
     with pytest.raises(UqrlError, match="Stopped"):
         call("label init p pool.xlsx --text text --label kind")

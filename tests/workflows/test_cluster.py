@@ -80,11 +80,13 @@ def test_a_worker_killed_in_mid_study_loses_nothing_and_counts_nothing_twice():
 
 def test_a_local_cluster_listens_on_loopback_alone_and_has_no_api_server():
     before = dict(os.environ)
+    earlier = {each.laddr for each in psutil.Process().net_connections("inet")}  # other tests'
     with connected("local"):
         table = uqrl.study(agent="dqn", env="cliff-falls", steps=20, ray="local", device="cpu")
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [each for process in family for each in process.net_connections("inet")]
         commands = " ".join(word for process in family for word in process.cmdline())
+    sockets = [each for each in sockets if each.laddr not in earlier]
     hosts = [ip_address(end.ip) for each in sockets for end in (each.laddr, each.raddr) if end]
     assert len(hosts) > 3
     assert all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in hosts)

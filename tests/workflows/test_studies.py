@@ -11,9 +11,10 @@ from scipy import stats
 
 import uqrl
 from tests import worlds
+from uqrl.workflows.experiments.running import is_experiment
 from uqrl.workflows.reports import assembly
 from uqrl.workflows.studies import jobs
-from uqrl.workflows.studies.design import read_design
+from uqrl.workflows.studies.design import read_design, read_keys
 from uqrl.workflows.studies.table import STUDIES
 
 UQRL = Path(sys.executable).with_name("uqrl")
@@ -247,6 +248,9 @@ def test_names_that_look_like_formulas_stay_text_in_the_csv():
 def test_a_printed_built_in_study_is_that_study(name):
     printed = subprocess.run([UQRL, "study", name, "--print"], capture_output=True, check=True)
     Path("mine.toml").write_bytes(printed.stdout)
+    assert read_keys("mine.toml")[0] == read_keys(name)[0]
+    if is_experiment(name):  # it has no cells
+        return
     ours, mine = (
         [cell.stem for cell in read_design(each, {}).cells] for each in (name, "mine.toml")
     )

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from botorch.acquisition.analytic import _log_ei_helper
 from botorch.acquisition.max_value_entropy_search import qLowerBoundMaxValueEntropy
-from botorch.acquisition.multi_objective import ExpectedHypervolumeImprovement
+from botorch.acquisition.multi_objective.analytic import ExpectedHypervolumeImprovement
 from botorch.models.model import ModelList
 from botorch.utils.multi_objective.box_decompositions import FastNondominatedPartitioning
 from botorch.utils.multi_objective.pareto import is_non_dominated
