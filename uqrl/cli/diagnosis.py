@@ -9,7 +9,7 @@ from typer import Argument, Option
 from uqrl.cli import options
 from uqrl.cli.printing import print_findings, results_only, working
 from uqrl.core.errors import UqrlError
-from uqrl.heads.table import DEFAULT_HEAD
+from uqrl.heads import DEFAULT_HEAD
 
 if TYPE_CHECKING:
     from uqrl.workflows.findings import Findings

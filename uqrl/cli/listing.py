@@ -18,7 +18,6 @@ from uqrl.core.risk import MEASURES
 from uqrl.core.settings import Settings
 from uqrl.envs.games.table import GAMES
 from uqrl.envs.table import ENVIRONMENTS
-from uqrl.heads.table import HEADS
 from uqrl.workflows.studies.table import STUDIES
 
 Tables = dict[str, list[dict[str, Any]]]
@@ -42,6 +41,8 @@ def list_(
 
 
 def _everything() -> Tables:
+    from uqrl.heads.table import HEADS
+
     return {
         "agents": [
             {"name": name, "summary": row.summary, "risks": row.risks}
@@ -74,6 +75,8 @@ def _everything() -> Tables:
 
 
 def _about(name: str) -> Tables:
+    from uqrl.heads.table import HEADS
+
     if name in AGENTS:
         return {"settings": _described(AGENTS[name].settings())}
     playing = (

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from uqrl.assess.table import LABELS
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_table, working
-from uqrl.heads.table import DEFAULT_HEAD
+from uqrl.heads import DEFAULT_HEAD
 
 _MOST_NAMES = 12
 

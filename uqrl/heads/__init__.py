@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from uqrl.heads.optimisers import VOGN, Vadam
     from uqrl.heads.wrapping import wrap
 
+DEFAULT_HEAD = "ensemble"
+
 __all__ = ["VOGN", "Classifier", "Regressor", "Vadam", "wrap"]
 __getattr__ = on_first_use(
     __name__,

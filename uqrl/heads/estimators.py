@@ -19,12 +19,11 @@ from uqrl.core.settings import seed_number
 from uqrl.data.features import Encoder, Scaler, take
 from uqrl.data.loaders import LoaderRows
 from uqrl.data.targets import as_numbers, as_targets, classes_of
-from uqrl.heads import feeding, overlap, saving
+from uqrl.heads import DEFAULT_HEAD, feeding, overlap, saving
 from uqrl.heads.head import Head, Problem, Rows
 from uqrl.heads.predictors import FEWEST_TO_CALIBRATE, ClassPredictor, NumberPredictor, Predictor
 from uqrl.heads.table import (
     CLASSIFY,
-    DEFAULT_HEAD,
     DRAW_FUNCTIONS,
     HEADS,
     REGRESS,

@@ -12,7 +12,6 @@ from uqrl.heads import settings
 if TYPE_CHECKING:
     from uqrl.heads.head import Head
 
-DEFAULT_HEAD = "ensemble"
 TASKS = ("classification", "regression")
 CLASSIFY, REGRESS, TAKE_A_NETWORK = "classify", "regress", "take a network"
 TAKE_OUTLIERS = "learn from outliers"

@@ -16,9 +16,9 @@ from uqrl.core.beliefs import positions
 from uqrl.core.storage import require_empty
 from uqrl.data.features import Encoder
 from uqrl.data.targets import as_numbers, classes_of
-from uqrl.heads import feeding, saving
+from uqrl.heads import DEFAULT_HEAD, feeding, saving
 from uqrl.heads.estimators import Classifier, Regressor
-from uqrl.heads.table import DEFAULT_HEAD, HEADS
+from uqrl.heads.table import HEADS
 from uqrl.workflows.labelled import labelled_table
 
 COVERAGE, _HELD_OUT = 0.9, 0.2
