@@ -32,7 +32,7 @@ def selfplay(
     env_option: options.EnvOptions = None,
     set_: options.Set = None,
     eval_every: Annotated[int | None, Option(help="Moves between evaluations.")] = None,
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Log to DIR/tensorboard.")] = False,
+    tensorboard: options.TensorBoard = False,
     checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
     seed: options.Seed = 0,
     device: options.Device = "auto",

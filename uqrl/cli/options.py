@@ -41,6 +41,7 @@ Task = Annotated[
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Leave a column out; repeatable.")
 ]
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Log to DIR/tensorboard.")]
 Seed = Annotated[int, Option(help="Starts the random streams.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]

@@ -33,7 +33,7 @@ def train(
     set_: options.Set = None,
     eval_every: Annotated[int | None, Option(help="Steps between greedy evaluations.")] = None,
     eval_episodes: Annotated[int, Option(help="Episodes in each, unless it is exact.")] = 10,
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Log to DIR/tensorboard.")] = False,
+    tensorboard: options.TensorBoard = False,
     checkpoint_seconds: options.CheckpointSeconds = CHECKPOINT_SECONDS,
     seed: options.Seed = 0,
     device: options.Device = "auto",

@@ -48,14 +48,15 @@ def study(
     from uqrl.workflows.experiments.running import is_experiment, run_experiment
     from uqrl.workflows.studies.running import conduct
 
-    asked, out = out, out or Path("runs") / ("study-" + re.sub(r"\W+", "-", Path(spec).stem))
+    name = "study-" + re.sub(r"\W+", "-", Path(spec).stem)
     given = {"seeds": seeds, "steps": steps, "episodes": episodes, "seed": seed}
     changes = {key: value for key, value in given.items() if value is not None}
     if is_experiment(spec):
-        with options.folder_for(asked, out.name) as folder, working(f"Running {spec}"):
+        with options.folder_for(out, name) as folder, working(f"Running {spec}"):
             found = run_experiment(spec, changes, folder, device)
         print_findings(found, folder, json)
         return
+    out = out or Path("runs") / name
     try:
         with results_only():
             done = conduct(

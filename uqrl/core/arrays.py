@@ -12,3 +12,8 @@ def as_array(given: Any) -> NDArray[Any]:
         given = given.detach().cpu()
         given = given.float() if str(given.dtype) == "torch.bfloat16" else given  # NumPy has none
     return np.asarray(given)
+
+
+def thinned(count: int, most: int) -> slice:
+    """At most `most` evenly spaced positions among `count`."""
+    return slice(None, None, -(-count // most))

@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from uqrl.core.arrays import thinned
 from uqrl.report.charts import Curve, plot_curves
-from uqrl.report.style import BLUE, RED, colours_of, current, frame, literal
+from uqrl.report.style import BLUE, MOST_POINTS, RED, colours_of, current, frame, literal
 
-_MOST_POINTS, _MOST_ORDERED = 2000, 150
+_MOST_ORDERED = 150
 
 
 def plot_against_diagonal(
@@ -55,7 +56,8 @@ def plot_groups(
     """A colour for each group of `points x 2`."""
     ax, colours = current(ax), colours_of(groups)
     for name, own in groups.items():
-        x, y = np.asarray(own, float)[:: -(-len(np.asarray(own)) // _MOST_POINTS)].T
+        points = np.asarray(own, float)
+        x, y = points[thinned(len(points), MOST_POINTS)].T
         ax.plot(x, y, "o", color=colours[name], markersize=3, alpha=0.7, label=literal(name))
     return frame(ax, title, xlabel, ylabel)
 
@@ -71,7 +73,7 @@ def plot_ordered(
 ) -> Axes:
     """Some rows' intervals, in the order of what was observed."""
     ax, order = current(ax), np.argsort(observed)
-    rows = order[:: -(-len(order) // _MOST_ORDERED)]
+    rows = order[thinned(len(order), _MOST_ORDERED)]
     truth, middle, below, above = (np.asarray(part)[rows] for part in (observed, centre, low, high))
     ax.vlines(range(len(rows)), below, above, color=BLUE, alpha=0.4, linewidth=1)
     ax.plot(middle, "o", color=BLUE, markersize=2)

@@ -5,9 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from uqrl.report.style import BLUE, GREY, RED, current, frame
-
-_MOST_POINTS = 2000
+from uqrl.core.arrays import thinned
+from uqrl.report.style import BLUE, GREY, MOST_POINTS, RED, current, frame
 
 
 def plot_progress(
@@ -46,7 +45,7 @@ def plot_foretold(
 ) -> Axes:
     """Predictions and their intervals against what was observed."""
     ax, every = current(ax), np.array([observed, centre, low, high], float)
-    x, y, below, above = every[:, :: -(-every.shape[1] // _MOST_POINTS)]
+    x, y, below, above = every[:, thinned(every.shape[1], MOST_POINTS)]
     ax.vlines(x, below, above, color=BLUE, alpha=0.25, linewidth=1)
     ax.plot(x, y, "o", color=BLUE, markersize=3.5)
     ax.axline((x[0], x[0]), slope=1, color="black", linewidth=0.8)

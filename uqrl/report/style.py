@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#7a6a00", "#555555")
 BLUE, RED, GREY = _COLOURS[0], _COLOURS[3], "#999999"
 Colours = dict[str, Any]
+MOST_POINTS = 2000  # in one scatter plot
 
 
 def colours_of(names: Iterable[str]) -> Colours:

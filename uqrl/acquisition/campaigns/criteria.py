@@ -17,6 +17,7 @@ from torch import Tensor
 
 from uqrl.acquisition.campaigns.outlook import Outlook
 from uqrl.acquisition.campaigns.table import CriterionRow
+from uqrl.core.arrays import thinned
 from uqrl.core.errors import UqrlError
 from uqrl.heads.botorch_models import HeadModel
 from uqrl.heads.functions import GaussianFunction
@@ -83,7 +84,7 @@ class Situation:
     @property
     def partitioning(self) -> Any:
         most = (200, 60, 25)[len(self._functions) - 2]  # the cells multiply with the objectives
-        front = self._front[:: -(-len(self._front) // most)]
+        front = self._front[thinned(len(self._front), most)]
         return FastNondominatedPartitioning(front.new_tensor(self.ref_point), front)
 
     @cached_property

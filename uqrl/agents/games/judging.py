@@ -9,6 +9,7 @@ from uqrl.agents.games.league import League, sized
 from uqrl.agents.games.matches import Cast, play, returns
 from uqrl.agents.games.settings import SingleSettings
 from uqrl.agents.games.teams import Greedy, Lookahead, Networks, Random, Team
+from uqrl.core.arrays import thinned
 from uqrl.core.beliefs import ClassBelief
 from uqrl.core.streams import Streams
 from uqrl.envs.games.arena import Arena
@@ -106,7 +107,7 @@ def _disagreement(arena: Arena, team: Networks, streams: Streams) -> Tensor:
     found = []
     for seed in range(len(streams)):
         rows = (cast.seeds[games] == seed).nonzero()[:, 0]
-        rows = rows[:: -(-len(rows) // _MOST_POSITIONS)]
+        rows = rows[thinned(len(rows), _MOST_POSITIONS)]
         logs = team.of_seeds([seed]).everyone(arena.features(seen[rows]), legal[rows])[0][0]
         found.append(ClassBelief(logs.double().exp()).epistemic.mean())
     return torch.stack(found)

@@ -12,6 +12,7 @@ from uqrl.assess.classes import Outcomes, binned, classification_metrics
 from uqrl.assess.intervals import row_intervals
 from uqrl.assess.numbers import EXPECTED, Errors, regression_metrics
 from uqrl.assess.table import LABELS
+from uqrl.core.arrays import thinned
 from uqrl.core.beliefs import ClassBelief, GaussianBelief
 from uqrl.core.numerals import figure
 from uqrl.heads import recalibration
@@ -107,7 +108,7 @@ def _for_classes(versions: dict[str, tuple[Any, ...]], seed: int) -> Iterator[Se
     axes: dict[str, Any] = {"xlabel": "confidence", "ylabel": "accuracy"}
     given, rejections = outcomes[GIVEN], {}
     for name, each in outcomes.items():
-        _, kept, rates = (part[:: -(-len(part) // _POINTS)] for part in each.rejection())
+        _, kept, rates = (part[thinned(len(part), _POINTS)] for part in each.rejection())
         rejections[name] = Curve(kept / len(each.right), rates, rates, rates)
     scores = {name: each.scores() for name, each in outcomes.items()}
     named = {
