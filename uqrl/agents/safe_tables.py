@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from uqrl.agents.backups import Backups, Choices
 from uqrl.agents.episode_risk import best_threshold, utility
@@ -110,9 +111,9 @@ class TableExplorer(SafeExplorer):
     def remember(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> None:
         actions, states = self._tries.shape[1:3]
         pair = observation.add(action.add(self._seed, alpha=actions), alpha=states)
-        successor = step.following.masked_fill(step.terminated, -1)
-        tries = self.counts.add(pair, successor, step.reward.float(), draws["takeover"])
         fell = step.terminated & (step.cost > 0)
+        successor = torch.where(step.terminated, -1 - fell * (1 + step.following), step.following)
+        tries = self.counts.add(pair, successor, step.reward.float(), draws["takeover"])
         self._tries.view(-1).index_copy_(0, pair, tries.float() + 1)
         self._falls.view(-1).scatter_add_(0, pair, fell.float())
         self._starts.scatter_add_(1, observation[:, None], (self.age == 0).float()[:, None])
@@ -249,7 +250,23 @@ class TableExplorer(SafeExplorer):
         each = (1, 2, 3)
         mean = self._tries.sum(each, True) / (self._tries > 0).sum(each, True).clamp_min(1)
         deadly = self._falls == self._tries
-        return self._tries < torch.where(deadly, mean.log10() - 0.5, mean.sqrt() / 3)
+        owed = torch.where(deadly, mean.log10() - 0.5, mean.sqrt() / 3)
+        return torch.where(deadly, self._falls_alike(deadly), self._tries) < owed
+
+    def _falls_alike(self, deadly: Tensor) -> Tensor:
+        """The falls of all `deadly` pairs into the same pit, which are one body of evidence.
+
+        A pit is a state that no step was ever taken from. Where every fall ends in one state, that
+        may be only how the world says so, and each pair stands alone.
+        """
+        landing = (-1 - self.counts.successor[..., 0]).relu().long().flatten(1)  # 0 for no fall
+        falls = self.zeros(1 + self._tries.shape[2])
+        falls.scatter_add_(1, landing, (self._falls * deadly).flatten(1))
+        pits = falls[:, 1:] * (self._tries.sum(dim=(1, 3)) == 0)
+        anywhere = self.counts.successor.flatten(1)
+        telling = anywhere.amin(dim=1) < anywhere.masked_fill(anywhere > -2, -(2**30)).amax(dim=1)
+        shared = pad(pits * telling[:, None], (1, 0)).gather(1, landing)
+        return torch.maximum(self._tries, shared.view_as(self._tries))
 
     def _finest_levels(self) -> Levels:
         """Levels close enough to tell apart any two rewards seen, as far as memory allows."""

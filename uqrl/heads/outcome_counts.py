@@ -40,7 +40,7 @@ class OutcomeCounts:
     """For each pair, a few slots that each count one outcome: `seeds x actions x states x slots`.
 
     Attributes:
-        successor: the state reached, or -1 for termination.
+        successor: the state reached; -1 for termination, or -2 less the state for a fall into it.
         reward, spread: the mean of the slot's rewards, and their summed squared deviations.
         novelty: each seed's count of repeated tries that showed a new outcome, and the count that
             a concentration of 1 would lead one to expect.
