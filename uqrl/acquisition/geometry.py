@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from uqrl.acquisition.distances import centred, nearest, squared
+from uqrl.acquisition.points import centred
 from uqrl.acquisition.pool import Pool
+from uqrl.core.distances import nearest, squared
 from uqrl.core.rows import add_rows
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqrl.acquisition.distances import blocks, centred, is_embedding, nearest, squared
 from uqrl.acquisition.greedy import lazily
+from uqrl.acquisition.points import centred, is_embedding
 from uqrl.acquisition.pool import Pool
 from uqrl.acquisition.scores import closeness
 from uqrl.core.beliefs import AnyBelief, ClassBelief
+from uqrl.core.distances import blocks, nearest, squared
 
 _PROBES = 256
 _WIDTH = 0.65

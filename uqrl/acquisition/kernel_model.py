@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from uqrl.acquisition.distances import blocks
 from uqrl.core.beliefs import ClassBelief, positions
+from uqrl.core.distances import blocks
 from uqrl.data.targets import as_targets, classes_of
 from uqrl.heads.recalibration import fit_temperature
 

@@ -81,9 +81,8 @@ class Records:
             standing = dict(
                 self.database.execute("SELECT number, source FROM imports WHERE NOT undone")
             )
-            if (
-                number := max(standing, default=None) if number is None else number
-            ) not in standing:
+            number = max(standing, default=None) if number is None else number
+            if number not in standing:
                 others = (
                     f"Those that stand are {listed('import', sorted(standing)[::-1])}"
                     if standing

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
 from uqrl.acquisition import checks
-from uqrl.acquisition.distances import blocks, is_embedding
+from uqrl.acquisition.points import is_embedding
+from uqrl.core.distances import neighbours
 from uqrl.core.errors import UqrlError
 from uqrl.data.features import Encoder, as_inputs, take
 
@@ -83,12 +84,7 @@ class Space:
 
     def _near(self, vectors: Tensor, references: Tensor) -> Tensor:
         count = int(np.clip(len(references) // _ROWS_PER_NEIGHBOUR, 1, _NEIGHBOURS))
-        return torch.cat(
-            [
-                b.topk(count, largest=False, sorted=False).indices
-                for b in blocks(vectors, references)
-            ]
-        )
+        return neighbours(vectors, references, count)[1]
 
     def _drawn(self, vectors: Tensor, references: Tensor, near: Tensor) -> Tensor:
         drawn = embedding_bag(near, references, mode="mean").lerp_(vectors, _OWN_SHARE)

@@ -27,7 +27,11 @@ from uqrl.heads.wrapping import wrap
 
 Labels = Mapping[int, Any]
 MOST_CONSIDERED = 50_000  # open rows that a model scores for one batch
-_FEWEST_FOR_NUMBERS, _ROUGH = 5, 0.1
+_FEWEST_FOR_NUMBERS = 5
+# Shares of the labels' variance that are unexplained. Past the first, typical rows teach more than
+# far ones, and the model's idea of which inputs matter is not to be trusted. Past the second, nor
+# is its idea of where it is unsure.
+_ROUGH, _NOISY = 0.1, 0.35
 
 
 def label_array(labels: Labels) -> NDArray[Any]:
@@ -113,7 +117,10 @@ class Student:
         if not given:
             given, strategy = {"features": np.zeros((len(shown), 1))}, "random"
         if strategy is None and self.task == "regression" and "features" in given:
-            strategy = "uherding" if _is_rough(given.get("belief"), labels) else "lcmd"
+            unexplained = _unexplained(given.get("belief"), labels)
+            strategy = "uherding" if unexplained > _ROUGH else "lcmd"
+            if unexplained > _NOISY:
+                del given["belief"]
         return shown[
             select(count, strategy=strategy, seed=seed, device=self._device, **given, **roles)
         ]
@@ -200,7 +207,7 @@ class Student:
             return {"probs": model.predict_proba(inputs), "features": inputs[:, 1]}
         if hasattr(model, "belief"):
             belief = model.belief(inputs)
-            trusted = isinstance(model, Regressor) and not _is_rough(belief, labels)
+            trusted = isinstance(model, Regressor) and _unexplained(belief, labels) <= _ROUGH
             scaled = model.relevant_features(inputs) if trusted else None
             return {"belief": belief} | ({} if scaled is None else {"features": scaled})
         if self.task == "regression":
@@ -218,12 +225,10 @@ class Student:
         return self._space.smoothed_at(rows)[:, 1]
 
 
-def _is_rough(belief: Any, labels: Labels) -> bool:
-    """Whether much of the labels' variance is still unexplained. Typical rows then teach more than
-    far ones, and the model's idea of which inputs matter is not to be trusted.
-    """
-    known = belief is not None and bool(labels)
-    return known and bool(belief.total.mean() > _ROUGH * np.var(list(labels.values())))
+def _unexplained(belief: Any, labels: Labels) -> float:
+    if belief is None or not labels:
+        return 0
+    return float(belief.total.mean() / np.var(list(labels.values())))
 
 
 def _no_model() -> None:

@@ -49,7 +49,8 @@ class Driver(ABC):
     def steps(self) -> int: ...
 
     @abstractmethod
-    def diverged(self) -> Flags: ...
+    def stop_diverged(self) -> Flags:
+        """Stop the seeds whose numbers have blown up, and say which are stopped."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -66,7 +67,7 @@ class Driver(ABC):
         """Train with nothing shown or saved, and return each run's checkpoint."""
         with closing(self):
             self._loop(None, Monitor(self.config, None, progress=False, step=0), lambda: 0, 0)
-        self.diverged()
+        self.stop_diverged()
         return [self.state(index) for index in range(runs)]
 
     def train(
@@ -104,7 +105,7 @@ class Driver(ABC):
                 next_save = began + max(save_every, took * _TRAINING_PER_SAVE)
 
     def _finish(self, folder: RunFolder | None, env: EnvLike | None) -> AnyRun:
-        lost, state = np.flatnonzero(self.diverged()).tolist(), self.state()
+        lost, state = np.flatnonzero(self.stop_diverged()).tolist(), self.state()
         run = run_of(self.config, state, folder.path if folder else None, env)
         if folder:
             folder.write_results(state, run)

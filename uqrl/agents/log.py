@@ -113,11 +113,8 @@ class EpisodeLog:
         """For each seed, the first episode at which `rule` holds, or NaN."""
         first = np.full(len(self.steps), np.nan)
         if rule is not None:
-            seed, strayed, number = (
-                self.columns()["seed"],
-                self.columns()["strayed"],
-                self.numbers(),
-            )
+            seed, strayed = self.columns()["seed"], self.columns()["strayed"]
+            number = self.numbers()
             bad = np.concatenate([[0], strayed.cumsum()])
             share = (bad[1:] - bad[np.arange(1, len(bad)) - number]) / number
             holds = (share < rule.share) & (number >= rule.first_episode)

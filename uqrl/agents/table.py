@@ -1,7 +1,6 @@
 """The agents, by name."""
 
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from uqrl.agents.games.table import PLAYERS
@@ -16,7 +15,7 @@ from uqrl.agents.settings import (
     UADQNSettings,
 )
 from uqrl.core.errors import UqrlError
-from uqrl.core.registry import Registry
+from uqrl.core.registry import Registry, imported
 from uqrl.core.risk import KINDS, Risk
 from uqrl.core.settings import Settings
 
@@ -54,7 +53,7 @@ class AgentRow:
         return spaces.action_kind in self.actions and (self.masks or not spaces.masked)
 
     def learner_class(self) -> "type[Learner]":
-        return resolve_name(self.learner) if isinstance(self.learner, str) else self.learner
+        return imported(self.learner)
 
 
 AGENTS = Registry(
@@ -76,19 +75,13 @@ AGENTS = Registry(
             "uqrl.agents.qrdqn:QRDQN",
             QRDQNSettings,
             risks=KINDS,
-            beliefs=(
-                "mean",
-                "aleatoric",
-            ),
+            beliefs=("mean", "aleatoric"),
         ),
         "dqnrp": AgentRow(
             "an ensemble with randomized priors, for deep exploration",
             "uqrl.agents.dqnrp:DQNRP",
             DQNRPSettings,
-            beliefs=(
-                "mean",
-                "epistemic",
-            ),
+            beliefs=("mean", "epistemic"),
         ),
         "uadqn": AgentRow(
             "explores on epistemic uncertainty, avoids aleatoric",
@@ -111,10 +104,7 @@ AGENTS = Registry(
             QRDQNSettings,
             risks=KINDS,
             masks=False,
-            beliefs=(
-                "mean",
-                "aleatoric",
-            ),
+            beliefs=("mean", "aleatoric"),
         ),
         "sb3:ppo": AgentRow(
             "Stable-Baselines3's PPO, for discrete or continuous actions",

@@ -77,7 +77,7 @@ class WorldsDriver(Driver):
             self._evaluate(active & ~log.diverged, now, monitor)
         return True
 
-    def diverged(self) -> Flags:
+    def stop_diverged(self) -> Flags:
         self.rollout.check_divergence()
         return self.rollout.log.diverged
 

@@ -12,12 +12,12 @@ from uqrl.assess.gradients import Watched
 from uqrl.assess.spacing import Spacing, embedded
 from uqrl.core.beliefs import positions
 from uqrl.core.devices import pick_device
+from uqrl.core.distances import neighbours
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import seed_number
 from uqrl.data.targets import as_targets, classes_of
 from uqrl.heads import feeding
 from uqrl.heads.estimators import Classifier
-from uqrl.heads.neighbours import nearest
 
 _FEWEST_ROWS, _FOLDS, _MOST_NEIGHBOURS = 20, 4, 80
 _VOTES = 0.3  # their weight, beside the classifier's
@@ -56,17 +56,22 @@ def audit_labels(
         )
     labels = torch.from_numpy(positions(given, classes)).to(target)
     points /= points.square().mean().sqrt().clamp_min(1e-30)
-    votes, gap = _votes(points, labels, len(classes))
+    near, weights, gap = _nearby(points, len(classes))
+    shape = (len(points), len(classes))
     if probs is None:
         held_out = _out_of_fold(points, labels, len(classes), seed)
-    elif (held_out := points.new_tensor(finite("probs", probs, 2))).shape != votes.shape:
-        raise UqrlError(f"probs must have shape {tuple(votes.shape)}, not {tuple(held_out.shape)}.")
+    elif (held_out := points.new_tensor(finite("probs", probs, 2))).shape != shape:
+        raise UqrlError(f"probs must have shape {shape}, not {tuple(held_out.shape)}.")
     elif held_out.min() < 0 or (held_out.sum(dim=1) - 1).abs().max() > 0.02:
         raise UqrlError("Each row of probs must be at least 0 and sum to 1. Are these logits?")
 
-    logs = torch.lerp(held_out.clamp_min(1e-12).log(), votes.log(), _VOTES)
-    rival, suggestion = logs.scatter(1, labels[:, None], -torch.inf).max(dim=1)
-    suspicion = (rival - logs.gather(1, labels[:, None])[:, 0]).sigmoid()
+    suspicion = points.new_zeros(len(points))
+    for _ in range(2):  # the second time, a suspect neighbour's vote counts for less
+        votes = points.new_full(shape, 0.1 / len(classes))
+        votes.scatter_add_(1, labels[near], weights * (1 - suspicion[near]))
+        logs = torch.lerp(held_out.clamp_min(1e-12).log(), votes.log(), _VOTES)
+        rival, suggestion = logs.scatter(1, labels[:, None], -torch.inf).max(dim=1)
+        suspicion = (rival - logs.gather(1, labels[:, None])[:, 0]).sigmoid()
     plain, augmented = (Watched(points, labels, seed, noise) for noise in (0, 2 * gap))
     vog, after = (each.vog.argsort().argsort() / len(points) for each in (plain, augmented))
     # A rare kind of row is learned from its augmented copies; a wrong label fights its neighbours.
@@ -84,18 +89,13 @@ def audit_labels(
     )
 
 
-def _votes(points: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, float]:
-    """The other rows' labels, the nearest counting most; and the usual gap, in each input."""
+def _nearby(points: Tensor, classes: int) -> tuple[Tensor, Tensor, float]:
+    """Each row's neighbours; weights that favour the nearest; and the usual gap, in each input."""
     count = min(max(2 * len(points) // (3 * classes), 3), _MOST_NEIGHBOURS)
-    squared, near = nearest(points.float(), points.float(), count + 1)
+    squared, near = neighbours(points.float(), points.float(), count + 1)
     others = near != torch.arange(len(near), device=near.device)[:, None]
     weights = others / others.cumsum(dim=1).clamp_min(1).double().sqrt()
-    votes = weights.new_full((len(near), classes), 0.1 / classes).scatter_add_(
-        1, labels[near], weights
-    )
-    return votes / votes.sum(dim=1, keepdim=True), float(
-        (squared[:, 1].median() / points.shape[1]).sqrt()
-    )
+    return near, weights, float((squared[:, 1].median() / points.shape[1]).sqrt())
 
 
 def _out_of_fold(points: Tensor, labels: Tensor, classes: int, seed: int) -> Tensor:

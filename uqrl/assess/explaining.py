@@ -92,10 +92,12 @@ class Explainer:
     def explain(
         self, X: Any, method: str = "clue", *, count: int | None = None, radius: float = 2.0
     ) -> Explanations:
-        """Args:
-        method: `clue`; `delta-clue`, from `count` starts within `radius` of the row's latent;
-            `nabla-clue`, which also pushes those apart; or `glam-clue`, one learned shift for
-            each likeliest class, which needs no search (Ley et al. 2022).
+        """The changes that would make the model sure of each row.
+
+        Args:
+            method: `clue`; `delta-clue`, from `count` starts within `radius` of the row's latent;
+                `nabla-clue`, which also pushes those apart; or `glam-clue`, one learned shift for
+                each likeliest class, which needs no search (Ley et al. 2022).
         """
         if (method := str(method).lower()) not in METHODS:
             raise unknown("method", method, METHODS)

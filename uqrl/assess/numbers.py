@@ -50,9 +50,8 @@ class Errors:
     def scores(self, coverage: float = 0.9) -> dict[str, float]:
         z, sd, gaps = self.z, self.sd, _gaps(self.counts)
         before, after = gaps[:-1], gaps[1:]
-        sizes = abs(before) + abs(
-            after
-        )  # where the curve crosses the line, there are two triangles
+        sizes = abs(before) + abs(after)
+        # Where the curve crosses the line, there are two triangles.
         areas = np.divide(before**2 + after**2, sizes, out=sizes.copy(), where=before * after < 0)
         log_density = -(z**2 + np.log(2 * np.pi)) / 2
         quantiles, reaches = ndtri(_LEVELS), ndtri(0.5 + _LEVELS / 2)
@@ -74,11 +73,7 @@ class Errors:
 
     def groups(self, seed: int = 0) -> pd.DataFrame:
         """A random group's counts are hypergeometric, so no rows need be drawn."""
-        random, rows, found = (
-            np.random.default_rng(seed_number(seed)),
-            len(self.z),
-            [],
-        )
+        random, rows, found = np.random.default_rng(seed_number(seed)), len(self.z), []
         for share in np.linspace(0, 1, 10):
             size = min(max(round(rows * share), 2), rows)
             gaps = _gaps(random.multivariate_hypergeometric(self.counts, size, (_TRIALS, _GROUPS)))

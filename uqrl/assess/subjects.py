@@ -70,9 +70,8 @@ class Subject:
         beliefs = [self._belief(part) for part in torch.cat([before, after]).split(1024)]
         totals = torch.cat([belief.total for belief in beliefs]).view(2, -1).cpu().numpy()
         if self.group_count == 1:
-            return totals, torch.cat([belief.mean for belief in beliefs])[
-                len(before) :
-            ].cpu().numpy()
+            means = torch.cat([belief.mean for belief in beliefs])
+            return totals, means[len(before) :].cpu().numpy()
         likeliest = torch.cat([belief.probs.argmax(dim=1) for belief in beliefs])[len(before) :]
         names = np.arange(self.group_count) if self._classes is None else self._classes
         return totals, names[likeliest.cpu().numpy()]

@@ -11,7 +11,7 @@ from uqrl.acquisition.campaigns.journal import Journal
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_records, print_table, say
 from uqrl.core.errors import UqrlError, listed
-from uqrl.core.numerals import figure
+from uqrl.core.numerals import counted, figure
 
 if TYPE_CHECKING:
     from uqrl.acquisition.campaigns.campaign import Campaign
@@ -87,7 +87,7 @@ def add(
         "with edited settings": added.edited,
         "outside today's bounds or limits": added.outside,
     }
-    text = f"Added {added.results:,} result{'s' * (added.results != 1)}"
+    text = f"Added {counted(added.results, 'result')}"
     text += "".join(f", {count:,} {what}" for what, count in remarks.items() if count) + "."
     text += f" Known already: {added.known:,}." * bool(added.known)
     say(json, asdict(added), f"{text} Pending: {added.pending:,}.")
@@ -184,7 +184,7 @@ def undo(folder: Folder, json: options.Json = False) -> None:
     """Take back the last add. Its trials that were asked for are pending again."""
     number, source, size = Journal.in_folder(folder).undo()
     facts = {"number": number, "source": source, "results": size}
-    say(json, facts, f"Took back {size:,} row{'s' * (size != 1)} from {source}.")
+    say(json, facts, f"Took back {counted(size, 'row')} from {source}.")
 
 
 def _open(folder: Path, device: str = "auto") -> "Campaign":

@@ -18,9 +18,6 @@ Target = Annotated[str, Option("--target", "--label", metavar="COLUMN", help="Th
 Label = Annotated[
     str | None, Option("--label", "--target", metavar="COLUMN", help="The rows' classes.")
 ]
-Text = Annotated[str | None, Option(metavar="COLUMN", help="Texts to embed.")]
-Images = Annotated[str | None, Option(metavar="COLUMN", help="Paths of images to embed.")]
-Encoder = Annotated[str | None, Option(metavar="NAME", help="A pretrained model's name or folder.")]
 
 
 def compare(
@@ -43,7 +40,7 @@ def compare(
 
     given: dict[str, Any] = {"folds": folds, "seconds": seconds, "seed": seed, "device": device}
     given |= {"task": task, "ignore": ignore or (), "heads": options.names(head)}
-    _find("compare", table, lambda: compare_table(table, target, **given), out, json)
+    find("compare", table, lambda: compare_table(table, target, **given), out, json)
 
 
 def assess(
@@ -78,7 +75,7 @@ def assess(
         )
         return assessing.assessed(found, f"Uncertainty in {table.name}", error_rate, seed)
 
-    _find("assess", table, run, out, json)
+    find("assess", table, run, out, json)
 
 
 def outliers(
@@ -89,9 +86,9 @@ def outliers(
     method: Annotated[str | None, Option(metavar="NAME", help="See `uqrl list detectors`.")] = None,
     level: Annotated[float, Option(help="The false alarm rate.")] = 0.05,
     label: Label = None,
-    text: Text = None,
-    images: Images = None,
-    encoder: Encoder = None,
+    text: options.Text = None,
+    images: options.Images = None,
+    encoder: options.Encoder = None,
     head: Annotated[str | None, Option(metavar="NAME", help="For --method epistemic.")] = None,
     generate: Annotated[int, Option(help="Outlying texts to write and train on (PnPOOD).")] = 0,
     evaluate: Annotated[
@@ -114,15 +111,15 @@ def outliers(
             return screening.evaluate_detectors(table, reading, label, level, **given)
         return screening.find_outliers(table, new, reading, label, level, generate, **given)
 
-    _find("outliers", new or table, run, out, json)
+    find("outliers", new or table, run, out, json)
 
 
 def audit(
     source: Annotated[Path, Argument(metavar="TABLE|DIR", help="A table, or a labeling project.")],
     label: Label = None,
-    text: Text = None,
-    images: Images = None,
-    encoder: Encoder = None,
+    text: options.Text = None,
+    images: options.Images = None,
+    encoder: options.Encoder = None,
     ignore: options.Ignore = None,
     out: options.NewFolder = None,
     seed: options.Seed = 0,
@@ -133,7 +130,7 @@ def audit(
     from uqrl.workflows.diagnosis import auditing, inputs
 
     reading = inputs.Reading(text, images, encoder, ignore or (), device)
-    _find("audit", source, lambda: auditing.audit(source, label, reading, seed), out, json)
+    find("audit", source, lambda: auditing.audit(source, label, reading, seed), out, json)
 
 
 def explain(
@@ -179,12 +176,13 @@ def explain(
         given: dict[str, Any] = {"top": rows, "method": method, "count": count, "shape": shape}
         return explaining.explained(*parts, fixed=fixed or (), seed=seed, **given)
 
-    _find("explain", table, run, out, json)
+    find("explain", table, run, out, json)
 
 
-def _find(
+def find(
     verb: str, source: Path, run: "Callable[[], Findings]", out: Path | None, json: bool
 ) -> None:
+    """Run an analysis, write its tables and page in a new folder, and print its results."""
     from uqrl.core.storage import require_empty
 
     with options.folder_for(out, f"{verb}-{source.stem}") as folder:

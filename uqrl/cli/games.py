@@ -39,8 +39,7 @@ def selfplay(
     json: options.Json = False,
 ) -> None:
     """Train a policy against itself."""
-    settings = options.pairs(set_)
-    PLAYERS[learner.lower()].settings.from_options(settings, f"{learner} setting")
+    settings = options.settings(set_, PLAYERS[learner.lower()].settings, learner)
     start = partial(
         uqrl.selfplay,
         learner,
@@ -97,7 +96,7 @@ def play(
     seat: Annotated[int, Option(help="Yours in the first game; 0 moves first.")] = 0,
     env: options.EnvAgain = None,
     seed: Annotated[int | None, Option(help="Repeats the cards.  [default: fresh ones]")] = None,
-    device: Annotated[str, Option(metavar="auto|cpu|cuda", help="Checked only.")] = "auto",
+    device: options.UnusedDevice = "auto",
     json: options.Json = False,
 ) -> None:
     """Play against a self-play run in the terminal."""

@@ -11,7 +11,9 @@ from typer import Argument, Option
 
 from uqrl.acquisition.ledger import Ledger
 from uqrl.cli import options
+from uqrl.cli.diagnosis import find
 from uqrl.cli.printing import print_json, print_table, say
+from uqrl.core.numerals import first_few
 
 if TYPE_CHECKING:
     from uqrl.workflows.labeling.importing import Imported
@@ -23,9 +25,7 @@ app = typer.Typer(
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="The project's folder.")]
 Pool = Annotated[Path, Argument(metavar="POOL", help="CSV, TSV, xlsx, Parquet or JSON lines.")]
-Text = Annotated[str | None, Option(metavar="COLUMN", help="The column of texts to embed.")]
 Features = Annotated[Path | None, Option(metavar="F.npy", help="Ready features, a row per row.")]
-Encoder = Annotated[str | None, Option(metavar="NAME", help="A pretrained model's name or folder.")]
 Who = Annotated[str | None, Option(metavar="NAME", help="For the history.  [default: your login]")]
 NewClasses = Annotated[
     list[str] | None,
@@ -40,12 +40,10 @@ Count = Annotated[int, Option("-n", "--count", help="Rows in a batch.")]
 def init(
     folder: Folder,
     pool: Pool,
-    text: Text = None,
-    images: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column of image paths.")
-    ] = None,
+    text: options.Text = None,
+    images: options.Images = None,
     features: Features = None,
-    encoder: Encoder = None,
+    encoder: options.Encoder = None,
     id_: Annotated[str | None, Option("--id", metavar="COLUMN", help="Your own row ids.")] = None,
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="Labels that some rows have.")
@@ -85,11 +83,9 @@ def init(
         seed=seed,
         device=device,
     )
-    plan, facts = (
-        project.plan,
-        {"out": str(folder), "rows": len(project), "labeled": imported.added},
-    )
-    source = ", ".join(plan.inputs[:12]) + ", ..." * (len(plan.inputs) > 12) or features
+    plan = project.plan
+    facts = {"out": str(folder), "rows": len(project), "labeled": imported.added}
+    source = first_few(plan.inputs, options.MOST_NAMES) or features
     told = f"{len(project):,} rows, {imported.added:,} labeled; learning from {source}."
     say(json, facts | {"inputs": plan.inputs}, f"{told}\nNext: uqrl label next {folder}")
 
@@ -294,58 +290,31 @@ def undo(
 def simulate(
     table: Annotated[Path, Argument(metavar="TABLE", help="A table with labels.")],
     label: Annotated[str, Option(metavar="COLUMN", help="The labels to ask for.")],
-    text: Text = None,
+    text: options.Text = None,
     features: Features = None,
-    encoder: Encoder = None,
+    encoder: options.Encoder = None,
     strategy: Annotated[
         list[str] | None, Option(metavar="A,B,...", help="Those to compare with random.")
     ] = None,
     model: Annotated[
         str | None, Option(metavar="HEAD", help="In place of the default model.")
     ] = None,
-    task: Annotated[str | None, Option(metavar="classification|regression")] = None,
+    task: options.Task = None,
     seeds: Annotated[int, Option(help="Repeats, each with other test rows.")] = 5,
     budget: Annotated[int | None, Option(help="Labels in all.  [default: up to 500]")] = None,
     batch: Annotated[int | None, Option(help="Labels at a time.  [default: a tenth]")] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="[default: a new folder in runs/]")
-    ] = None,
+    out: options.NewFolder = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     json: options.Json = False,
 ) -> None:
     """Compare strategies on a table whose labels are known."""
-    from uqrl.core.storage import require_empty
     from uqrl.workflows.labeling.simulation import simulate_table
 
-    with options.folder_for(out, f"simulate-{table.stem}") as folder:
-        require_empty(folder)
-        sources = {
-            "text": text,
-            "features": features,
-            "encoder": encoder,
-            "model": model,
-            "task": task,
-        }
-        sizes = {"seeds": seeds, "budget": budget, "batch": batch, "seed": seed}
-        given: dict[str, Any] = sources | sizes
-        done, choice = simulate_table(
-            table, label, strategies=options.names(strategy or []), device=device, **given
-        )
-        done.write(folder, table.name)
-    if json:
-        tables = {
-            "summary": done.summary().to_dict("records"),
-            "curves": done.curves.to_dict("records"),
-        }
-        print_json({"out": str(folder), "measure": done.measure} | tables)
-        return
-    print(choice, end="\n\n")
-    header, rows = done.shown()
-    print_table(
-        header, ([name, *(f"{a} ({b})" if b else a for a, b in cells)] for name, *cells in rows)
-    )
-    print(f"\nReport: {folder / 'report.html'}")
+    given: dict[str, Any] = {"text": text, "features": features, "encoder": encoder, "task": task}
+    given |= {"model": model, "strategies": options.names(strategy), "seeds": seeds}
+    given |= {"budget": budget, "batch": batch, "seed": seed, "device": device}
+    find("simulate", table, lambda: simulate_table(table, label, **given), out, json)
 
 
 def _open(folder: Path, device: str = "cpu") -> "Project":

@@ -77,15 +77,9 @@ def _everything() -> Tables:
 def _about(name: str) -> Tables:
     from uqrl.heads.table import HEADS
 
-    if name in AGENTS:
-        return {"settings": _described(AGENTS[name].settings())}
-    playing = (
-        {"self-play settings": _described(PLAYERS[name].settings())} if name in PLAYERS else {}
-    )
-    if name in HEADS:
-        return {"settings": _described(HEADS[name].settings())} | playing
-    if playing:
-        return playing
+    families: dict[str, Any] = {"settings": AGENTS | HEADS, "self-play settings": PLAYERS}
+    if found := {title: rows[name] for title, rows in families.items() if name in rows}:
+        return {title: _described(row.settings()) for title, row in found.items()}
     if name in ENVIRONMENTS:
         options = {"grid": "S"} if name == "gridworld" else {}  # the one option with no default
         row = ENVIRONMENTS[name]

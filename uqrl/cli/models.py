@@ -9,9 +9,8 @@ from typer import Argument, Option
 from uqrl.assess.table import LABELS
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_table, working
+from uqrl.core.numerals import first_few
 from uqrl.heads import DEFAULT_HEAD
-
-_MOST_NAMES = 12
 
 
 def fit(
@@ -30,6 +29,7 @@ def fit(
     json: options.Json = False,
 ) -> None:
     """Fit a model with uncertainty to a table, and score it on held-out rows."""
+    from uqrl.heads.table import HEADS
     from uqrl.workflows.fitting import fit_table
 
     with options.folder_for(out, f"{head}-{table.stem}") as folder, working(f"Fitting {head}"):
@@ -40,7 +40,7 @@ def fit(
             task=task,
             ignore=ignore or (),
             head=head,
-            settings=options.pairs(set_),
+            settings=options.settings(set_, HEADS[head.lower()].settings, head),
             calibration=calibration,
             seed=seed,
             device=device,
@@ -56,10 +56,9 @@ def fit(
     left_out = f", leaving out {done.unlabeled:,} with no {done.target}" * bool(done.unlabeled)
     print(f"{head.lower()} on {done.rows:,} rows{left_out}.")
     for role, names in done.columns.items():
-        more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
         if names:
             role += " (as asked, or as identifiers or constants)" * (role == "ignored")
-            print(f"{role.capitalize()}: {', '.join(map(str, names[:_MOST_NAMES]))}{more}")
+            print(f"{role.capitalize()}: {first_few(names, options.MOST_NAMES)}")
     print()
     rows = [[LABELS.get(name, name), score] for name, score in done.scores.items()]
     print_table([f"on {done.held_out:,} held-out rows", ""], rows)

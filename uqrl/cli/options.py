@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from uqrl.core.errors import UqrlError
+from uqrl.core.settings import Settings
 
 Env = Annotated[
     str,
@@ -44,6 +45,12 @@ Ignore = Annotated[
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Log to DIR/tensorboard.")]
 Seed = Annotated[int, Option(help="Starts the random streams.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
+UnusedDevice = Annotated[
+    str, Option(metavar="auto|cpu|cuda", help="Checked only: this runs on the CPU.")
+]
+Text = Annotated[str | None, Option(metavar="COLUMN", help="The column of texts to embed.")]
+Images = Annotated[str | None, Option(metavar="COLUMN", help="The column of image paths.")]
+Encoder = Annotated[str | None, Option(metavar="NAME", help="A pretrained model's name or folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Plot = Annotated[
     Path | None, Option(metavar="FILE", help="Draw a gridworld's routes in a new PNG, SVG or PDF.")
@@ -51,6 +58,7 @@ Plot = Annotated[
 CheckpointSeconds = Annotated[float, Option(min=0, help="Least time between checkpoints.")]
 RISKS = "mean, mean-std:L, quantile:A or cvar:A"
 
+MOST_NAMES = 12  # of columns, in a line of output
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -65,6 +73,12 @@ def pairs(items: list[str] | None) -> dict[str, Any]:
             values[key] = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
         except (ValueError, SyntaxError):
             values[key] = text
+    return values
+
+
+def settings(items: list[str] | None, kind: type[Settings], owner: str) -> dict[str, Any]:
+    """Checked here, so that `--set steps=5` cannot pass for a keyword of the call."""
+    kind.from_options(values := pairs(items), f"{owner} setting")
     return values
 
 

@@ -14,7 +14,7 @@ from uqrl.agents.table import AGENTS, CHECKPOINT_SECONDS, settings_of
 from uqrl.cli import options
 from uqrl.cli.printing import print_json, print_table, results_only
 from uqrl.core.errors import UqrlError
-from uqrl.core.numerals import figure
+from uqrl.core.numerals import counted, figure
 
 if TYPE_CHECKING:
     from uqrl.agents.folder import AnyRun
@@ -40,8 +40,7 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train an agent, many seeds at once."""
-    settings = options.pairs(set_)
-    settings_of(agent.lower()).from_options(settings, f"{agent} setting")
+    settings = options.settings(set_, settings_of(agent.lower()), agent)
     start = partial(
         uqrl.train,
         agent,
@@ -155,8 +154,7 @@ def report(run: "AnyRun", overview: "Overview", json: bool) -> None:
         return
     scope = "" if config.risk.neutral else f" per {config.risk_scope}"
     acting = "" if config.plays else f"acting on {config.risk}{scope}, "
-    print(f"{config.agent} on {overview.env}, {acting}", end="")
-    print(f"{seeds:,} seed{'s' * (seeds > 1)}\n")
+    print(f"{config.agent} on {overview.env}, {acting}{counted(seeds, 'seed')}\n")
     rows = [
         [
             line.label

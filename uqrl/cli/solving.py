@@ -19,9 +19,7 @@ def solve(
     env_option: options.EnvOptions = None,
     plot: options.Plot = None,
     seed: Annotated[int, Option(help="Has no effect: the solver is exact.")] = 0,
-    device: Annotated[
-        str, Option(metavar="auto|cpu|cuda", help="Checked only: the solver runs on the CPU.")
-    ] = "auto",
+    device: options.UnusedDevice = "auto",
     json: options.Json = False,
 ) -> None:
     """Find the best policy under a risk, and its exact returns."""

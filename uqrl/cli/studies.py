@@ -89,9 +89,7 @@ def report(
         Option(metavar="FILE|DIR", help="The page.  [default: report.html, in a lone DIR or here]"),
     ] = None,
     seed: options.Seed = 0,
-    device: Annotated[
-        str, Option(metavar="auto|cpu|cuda", help="Checked only: a report is made on the CPU.")
-    ] = "auto",
+    device: options.UnusedDevice = "auto",
     json: options.Json = False,
 ) -> None:
     """Write one HTML page on runs, studies or a campaign, with SVG and PNG figures."""

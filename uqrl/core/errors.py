@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
 
-_MOST_LISTED = 8
+from uqrl.core.numerals import first_few
 
 
 class UqrlError(ValueError):
@@ -22,9 +22,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> UqrlError:
 
 def listed(noun: str, things: Iterable[object]) -> str:
     """Such as "rows 3, 8 and 12 more"."""
-    names = [str(thing) for thing in things]
-    more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
-    return f"{noun}{'s' * (len(names) > 1)} {', '.join(names[:_MOST_LISTED])}{more}"
+    things = list(things)
+    return f"{noun}{'s' * (len(things) > 1)} {first_few(things)}"
 
 
 def require_extra(extra: str, module: str, name: str) -> None:

@@ -1,6 +1,7 @@
-"""Numbers as they are shown to people."""
+"""Numbers and lists as they are shown to people."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 _ROUNDING = 1e-14  # what is left when two equal sums are subtracted
@@ -20,3 +21,12 @@ def figure(value: Any, digits: int = 4) -> str:
 
 def with_interval(centre: float, low: float, high: float) -> str:
     return f"{figure(centre)} ({figure(low)} to {figure(high)})" if figure(low) else figure(centre)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def first_few(things: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(things) - most:,} more" * (len(things) > most)
+    return ", ".join(map(str, things[:most])) + more

@@ -1,7 +1,8 @@
 """Tables from names to implementations, readable without importing the implementations."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from pkgutil import resolve_name
+from typing import Any, TypeVar
 
 from uqrl.core.errors import unknown
 
@@ -17,3 +18,8 @@ class Registry(dict[str, Row]):
 
     def __missing__(self, name: str) -> Row:
         raise unknown(self.kind, name, self)
+
+
+def imported(entry: Any) -> Any:
+    """What a row's `module:name` stands for, or the entry itself if it is no text."""
+    return resolve_name(entry) if isinstance(entry, str) else entry

@@ -1,5 +1,6 @@
 """Files that are written whole or not at all."""
 
+import glob
 import json
 import os
 from collections.abc import Iterator
@@ -17,9 +18,10 @@ from uqrl.core.errors import UqrlError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which takes the place of `path` once it is safely on disk."""
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")  # so two writers cannot mix
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _sweep_drafts(path)
         draft.touch()
         mode = draft.stat().st_mode
         yield draft
@@ -32,6 +34,15 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _sweep_drafts(path: Path) -> None:
+    """Remove those of `path` that killed processes left."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.draft"):
+        import psutil
+
+        if (writer := draft.suffixes[-2][1:]).isdecimal() and not psutil.pid_exists(int(writer)):
+            draft.unlink(missing_ok=True)
 
 
 def require_empty(folder: Path) -> None:

@@ -5,6 +5,7 @@ A table's index is its rows' numbers in the file, for messages, and `attrs` hold
 """
 
 import csv
+import io
 import json
 import re
 from collections import Counter
@@ -52,6 +53,20 @@ def read_table(path: str | PathLike[str], expected: Collection[str] = ()) -> pd.
     return table
 
 
+def with_per_cents(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """A table from an xlsx file, with 85% where the sheet shows that and holds 0.85."""
+    from openpyxl import load_workbook
+
+    table = table.copy()
+    for column in (each for sheet in load_workbook(path, data_only=True) for each in sheet.columns):
+        for name in {str(cell.value).strip() for cell in column[:_TOP_ROWS]} & {*table}:
+            for cell in column:
+                shown = cell.number_format.endswith("0%") and isinstance(cell.value, int | float)
+                if shown and table[name].get(cell.row) == cell.value:
+                    table.at[cell.row, name] = f"{100 * cell.value:.15g}%"
+    return table
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Write whole or not at all, in the format of the suffix. No text becomes a formula."""
     writer = writer_for(path)
@@ -86,6 +101,13 @@ def find_column(columns: Iterable[Any], name: Any) -> Any:
 def is_identifier(column: "pd.Series[Any]") -> bool:
     """As an input, a row number would let a model learn the order of a sorted table."""
     return bool(_NAMES_AN_ID.search(str(column.name))) and column.astype(str).is_unique
+
+
+def as_text(cell: Any) -> str:
+    """A cell as it was typed. A spreadsheet may have made 1 into 1.0."""
+    if not isinstance(cell, list | dict) and pd.isna(cell):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
 def folded(text: Any) -> str:
@@ -196,9 +218,12 @@ def _write_text(path: Path, table: pd.DataFrame, separator: str | None = None) -
 def _write_xlsx(path: Path, table: pd.DataFrame) -> None:
     if len(table) > _XLSX_ROWS:
         raise UqrlError(f"An xlsx sheet holds {_XLSX_ROWS:,} rows, not {len(table):,}. Use CSV.")
-    with path.open("wb") as file, pd.ExcelWriter(file, "xlsxwriter") as book:
+    # In memory, since the library does not report a full disk as an OSError.
+    whole, keywords = io.BytesIO(), {"options": {"in_memory": True}}
+    with pd.ExcelWriter(whole, "xlsxwriter", engine_kwargs=keywords) as book:
         book.book.add_worksheet("Sheet1").add_write_handler(str, _write_string)
         table.to_excel(book, index=False)
+    path.write_bytes(whole.getbuffer())
 
 
 def _write_string(sheet: Any, row: int, column: int, text: str, *style: Any) -> Any:

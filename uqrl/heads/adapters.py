@@ -35,8 +35,10 @@ _FORESTS = (
 
 
 class Adapter(ABC):
-    """Attributes:
-    classes: the model's labels, if it knows them.
+    """Gives one kind of model's outputs as draws.
+
+    Attributes:
+        classes: the model's labels, if it knows them.
     """
 
     classes: Any = None

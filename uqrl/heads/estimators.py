@@ -38,12 +38,14 @@ _GUESSES = 4
 
 
 class Estimator(Predictor, BaseEstimator):  # type: ignore[misc]
-    """Args:
-    head: a name in `uqrl.heads.table.HEADS`; by default, `ensemble`.
-    network: a function that makes your own torch module, from nothing or `(inputs, outputs)`.
-    scale_inputs: whether your network's inputs are standardised. If not, integers stay so.
-    calibration: a method of `calibrate`, for which `fit` sets a fifth of the rows aside.
-    settings: the head's own, such as `members`; `uqrl list HEAD` shows them.
+    """Fits a head to rows, and predicts with it.
+
+    Args:
+        head: a name in `uqrl.heads.table.HEADS`; by default, `ensemble`.
+        network: a function that makes your own torch module, from nothing or `(inputs, outputs)`.
+        scale_inputs: whether your network's inputs are standardised. If not, integers stay so.
+        calibration: a method of `calibrate`, for which `fit` sets a fifth of the rows aside.
+        settings: the head's own, such as `members`; `uqrl list HEAD` shows them.
     """
 
     ability: ClassVar[str]

@@ -80,10 +80,8 @@ class Linear(Head):
             weights = pull / (spectrum + precision * noise)
             posterior = Posterior(spectrum / noise, ())
             squares = products[-1, -1] - weights @ (2 * pull - spectrum * weights)
-            free = (len(rows) - 1 - posterior.determined(precision)).clamp_min(
-                1
-            )  # the level takes one
-            noise = (squares / free).clamp_min(_LEAST_NOISE)
+            free = len(rows) - 1 - posterior.determined(precision)  # the level takes one
+            noise = (squares / free.clamp_min(1)).clamp_min(_LEAST_NOISE)
             precision = posterior.better_prior(weights, precision)
         return {
             "weights": rotation @ weights,

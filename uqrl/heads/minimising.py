@@ -26,9 +26,8 @@ def minimise(
         return float(value), gradient.flatten().cpu().numpy()
 
     bounds = bound and Bounds(-bound, bound)
-    with _thread_pools().limit(
-        limits=1, user_api="blas"
-    ):  # NumPy's idle threads would spin against torch's
+    # NumPy's idle threads would spin against torch's.
+    with _thread_pools().limit(limits=1, user_api="blas"):
         options = {"maxiter": steps, "ftol": tolerance}
         found = minimize(
             on_host,

@@ -98,13 +98,11 @@ class Vadam(torch.optim.Optimizer):
         for group in self.param_groups:
             for weights in filter(lambda each: each.requires_grad, group["params"]):
                 if not (state := self.state[weights]):
-                    square = (group["initial_precision"] - group["prior_precision"]) / group[
-                        "scale"
-                    ]
+                    excess = group["initial_precision"] - group["prior_precision"]
                     state |= {
                         "step": 0,
                         "mean": torch.zeros_like(weights),
-                        "square": torch.full_like(weights, square),
+                        "square": torch.full_like(weights, excess / group["scale"]),
                     }
                 yield group, weights, state
 

@@ -113,9 +113,11 @@ class Predictor(ABC):
 
 
 class ClassPredictor(Predictor):
-    """Attributes:
-    classes_: the labels, in the order of the probabilities' columns.
-    class_shares_: those of the training rows, where they are known.
+    """Predicts classes.
+
+    Attributes:
+        classes_: the labels, in the order of the probabilities' columns.
+        class_shares_: those of the training rows, where they are known.
     """
 
     methods = recalibration.FOR_CLASSES

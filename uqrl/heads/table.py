@@ -1,11 +1,10 @@
 """The supervised heads, by name."""
 
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from uqrl.core.errors import UqrlError
-from uqrl.core.registry import Registry
+from uqrl.core.registry import Registry, imported
 from uqrl.core.settings import Settings
 from uqrl.heads import settings
 
@@ -28,7 +27,7 @@ class HeadRow:
     abilities: tuple[str, ...] = (CLASSIFY, REGRESS, TAKE_A_NETWORK, DRAW_FUNCTIONS, TAKE_OUTLIERS)
 
     def head_class(self) -> "type[Head]":
-        return resolve_name(self.head) if isinstance(self.head, str) else self.head
+        return imported(self.head)
 
 
 _OF_CLASSES = (CLASSIFY, TAKE_A_NETWORK, TAKE_OUTLIERS)

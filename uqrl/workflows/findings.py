@@ -2,25 +2,31 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from uqrl.assess.intervals import Estimate, mean_interval
+from uqrl.assess.intervals import mean_interval
 from uqrl.core.numerals import figure
 from uqrl.core.storage import new_folder
 from uqrl.data.tables import write_table
+from uqrl.report.charts import Curve, plot_bars
+from uqrl.report.figures import panels
 from uqrl.report.page import Section, Table, write_page
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Attributes:
-    tables: each becomes NAME.csv.
-    shown: in the terminal, and at the top of the page.
-    sections: the rest of the page, made when it is written.
-    facts: for JSON.
+    """The result of a command that analyses.
+
+    Attributes:
+        tables: each becomes NAME.csv.
+        shown: in the terminal, and at the top of the page.
+        sections: the rest of the page, made when it is written.
+        facts: for JSON.
     """
 
     title: str
@@ -44,7 +50,7 @@ class Findings:
             write_page(draft / "report.html", self.title, self.lead, self.doubts, sections())
 
 
-def cell(estimate: Estimate) -> tuple[str, str]:
+def cell(estimate: Sequence[float]) -> tuple[str, str]:
     """A figure, and its interval if it has one."""
     centre, low, high = (figure(float(part), 3) for part in estimate[:3])
     return centre or "undefined", f"{low} to {high}" if low != high else ""
@@ -67,3 +73,14 @@ def over_seeds(
         for names, group in table.groupby(by, sort=False)
     ]
     return Table(caption, [*by, *labels.values()], rows)
+
+
+def bars(table: pd.DataFrame, labels: dict[str, str], by: str = "head") -> Any:
+    """A panel for each column, with a row for each group."""
+    groups, plots = dict(list(table.groupby(by, sort=False))), {}
+    for column, label in labels.items():
+        estimates = np.array([mean_interval(group[column])[:3] for group in groups.values()], float)
+        plots[label] = partial(
+            plot_bars, list(map(str, groups)), {"": Curve(range(len(groups)), *estimates.T)}
+        )
+    return panels(plots, size=(3.7, 0.8 + 0.2 * len(groups)), legend=False)

@@ -16,9 +16,8 @@ from uqrl.core.beliefs import positions
 from uqrl.core.storage import require_empty
 from uqrl.data.features import Encoder
 from uqrl.data.targets import as_numbers, classes_of
-from uqrl.heads import DEFAULT_HEAD, feeding, saving
+from uqrl.heads import feeding, saving
 from uqrl.heads.estimators import Classifier, Regressor
-from uqrl.heads.table import HEADS
 from uqrl.workflows.labelled import labelled_table
 
 COVERAGE, _HELD_OUT = 0.9, 0.2
@@ -56,9 +55,6 @@ def fit_table(
     **options: Any,
 ) -> Fitted:
     """Score a model on a held-out fifth of the rows, then fit it on all and save it."""
-    HEADS[(head or DEFAULT_HEAD).lower()].settings.from_options(
-        settings, f"{head or DEFAULT_HEAD} setting"
-    )
     require_empty(out)
     table = labelled_table(path, target, task, ignore)
     inputs, targets, task = table.inputs, table.targets, table.task

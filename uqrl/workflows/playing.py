@@ -27,21 +27,14 @@ def play_person(
 ) -> list[float]:
     """The person's return in each game that was finished. Their seat moves on with each game."""
     run.policy()  # which refuses one that diverged
-    streams, results = (
-        Streams.start(seed_number(seed), 1),
-        list[float](),
-    )
+    streams, results = Streams.start(seed_number(seed), 1), list[float]()
     with closing(run.source().arena(streams.device)) as arena:
         seat = int(number("--seat", seat, 0, arena.players - 1, whole=True))
         everyone = Streams.start(seed, run.config.schedule.seeds)
         team = run.team(arena, everyone, _LATENTS).of_seeds([0])
         for game in range(int(number("--games", games, 1, 1e9, whole=True))):
-            own, person, won, moves = (
-                streams.fork(f"game {game}"),
-                (seat + game) % arena.players,
-                0.0,
-                0,
-            )
+            own, person = streams.fork(f"game {game}"), (seat + game) % arena.players
+            won, moves = 0.0, 0
             members = (own.fork("members").uniform(None, arena.players)[0] * team.size).long()
             arena.start(own.uniform(None, arena.chances))
             say(f"\nGame {game + 1}. You are player {person}.")

@@ -143,7 +143,7 @@ class Campaign:
 
     def replan(self, plan: Plan) -> None:
         """Go on under another plan. Earlier ones stay in the file."""
-        plan.space.require_room()
+        plan.require_room()
         with self.journal.writing():
             trials = self.journal.trials()
             for name, parameter in zip(plan.space.names, plan.space.parameters, strict=True):
@@ -157,9 +157,8 @@ class Campaign:
                 if gone := sorted(had - {*plan.outcomes}):
                     raise UqrlError(
                         f"The results are of {gone[0]}, and none is of {blank[0]}. Keep the old "
-                        "name "
-                        "or, if it is another outcome, list the old one under outcomes. Nothing "
-                        "changed."
+                        "name or, if it is another outcome, list the old one under outcomes. "
+                        "Nothing changed."
                     )
                 warnings.warn(
                     f"No trial has a {blank[0]} yet, so the search starts afresh.", stacklevel=3

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from uqrl.acquisition.campaigns.outlook import Outlook
 from uqrl.acquisition.campaigns.table import CriterionRow
 from uqrl.core.arrays import thinned
 from uqrl.core.errors import UqrlError
+from uqrl.core.registry import imported
 from uqrl.heads.botorch_models import HeadModel
 from uqrl.heads.functions import GaussianFunction
 
@@ -74,12 +74,18 @@ class Situation:
 
     @cached_property
     def ref_point(self) -> list[float]:
-        """Beyond the front's worst values by a share of its extent, or of all that was seen."""
+        """Beyond the front's worst values by a share of its extent, or of all that was seen.
+
+        Where a limit says how bad an objective may be, it is that.
+        """
         front, seen = self._front, self._believed
         margin = torch.maximum(
             0.3 * (front.amax(0) - front.amin(0)), 0.1 * (seen.amax(0) - seen.amin(0))
         )
-        return (front.amin(dim=0) - margin.clamp_min(0.05)).tolist()
+        point = front.amin(dim=0) - margin.clamp_min(0.05)
+        for axis, floor in self._outlook.plan.floors().items():
+            point[axis] = self._outlook.objectives[axis].warp(point.new_tensor(floor))
+        return point.tolist()
 
     @property
     def partitioning(self) -> Any:
@@ -112,7 +118,7 @@ class Situation:
 
 def score_for(row: CriterionRow, outlook: Outlook, pending: Tensor, candidates: Tensor) -> Score:
     """The acquisition function, weighed by the chance that a setting works and meets the limits."""
-    make = resolve_name(row.make) if isinstance(row.make, str) else row.make
+    make = imported(row.make)
     situation, takes = Situation(outlook, pending, candidates), inspect.signature(make).parameters
     given = {name: getattr(situation, name) for name in _OFFERED if name in takes}
     model = situation.model(with_pending="X_pending" not in takes)

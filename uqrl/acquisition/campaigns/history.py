@@ -59,11 +59,7 @@ class History:
         met = self.allowed.copy()
         for limit in self.plan.limits:
             slack = pd.Series(self.slack(limit))
-            worse = np.minimum(
-                slack,
-                slack.groupby(pd.factorize(np.array(keys(self.points), object))[0]).transform(
-                    "mean"
-                ),
-            )
+            settings = pd.factorize(np.array(keys(self.points), object))[0]
+            worse = np.minimum(slack, slack.groupby(settings).transform("mean"))
             met &= worse > 0 if limit.strict else worse >= -1e-12 * abs(limit.bound)
         return np.asarray(met)

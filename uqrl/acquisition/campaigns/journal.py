@@ -15,13 +15,15 @@ FILE = "campaign.sqlite"
 
 @dataclass(frozen=True)
 class Trial:
-    """Attributes:
-    number: None until it is stored.
-    settings: those that were run or, while it is pending, those that were asked for.
-    batch: None for a trial that nobody asked for.
-    pending: whether results are still to come.
-    origin: for a replicate that was a copied row, the number of the trial that it copied.
-    source: the file that its result came from.
+    """One setting, and what came of it.
+
+    Attributes:
+        number: None until it is stored.
+        settings: those that were run or, while it is pending, those that were asked for.
+        batch: None for a trial that nobody asked for.
+        pending: whether results are still to come.
+        origin: for a replicate that was a copied row, the number of the trial that it copied.
+        source: the file that its result came from.
     """
 
     settings: dict[str, Any]

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 
 from uqrl.core.errors import UqrlError
 
@@ -57,6 +58,17 @@ def parse_limits(text: str, names: Iterable[str]) -> list[Limit]:
             raise _malformed(text, "a number is too large, or is divided by zero")
         limits.append(Limit(text, weights, bound, comparison[0] == "=", comparison in ("<", ">")))
     return limits
+
+
+def require_compatible(limits: Iterable[Limit]) -> None:
+    """An error if two limits bound the same sum from both sides, and leave nothing between."""
+    for one, other in combinations(limits, 2):
+        if one.weights.keys() == other.weights.keys():
+            ratios = [-weight / other.weights[name] for name, weight in one.weights.items()]
+            opposed = min(ratios) > 0 and math.isclose(min(ratios), max(ratios))
+            if opposed and one.bound + ratios[0] * other.bound < -1e-12 * abs(one.bound):
+                texts = "; ".join(dict.fromkeys((one.text, other.text)))
+                raise UqrlError(f"No outcome can meet the limits: {texts}.")
 
 
 def _summed(tokens: list[tuple[str, str]], text: str) -> dict[str, float]:

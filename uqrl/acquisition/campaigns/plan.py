@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from uqrl.acquisition.campaigns.candidates import parameters_for, rows_of
-from uqrl.acquisition.campaigns.limits import parse_limits
+from uqrl.acquisition.campaigns.limits import parse_limits, require_compatible
 from uqrl.acquisition.campaigns.parameters import Choice, keys_of, parameter_of
 from uqrl.acquisition.campaigns.space import Space, keys
 from uqrl.acquisition.campaigns.table import criterion_for
@@ -117,6 +117,20 @@ class Plan:
         if stray := [key for key in given if setting_name(key) not in known]:
             raise unknown("key", stray[0], known)
         return cls(**{setting_name(key): value for key, value in given.items()})
+
+    def require_room(self) -> None:
+        self.space.require_room()
+        require_compatible(self.limits)
+
+    def floors(self) -> dict[int, float]:
+        """By position, the least gain that limits allow those objectives which have one."""
+        found = (
+            (axis, sign * limit.bound / limit.weights[name])
+            for limit in self.limits
+            for axis, (name, sign) in enumerate(self.signs.items())
+            if [*limit.weights] == [name] and sign * limit.weights[name] < 0
+        )
+        return dict(sorted(found))
 
     def choices(self, name: str) -> tuple[Any, ...]:
         return getattr(self.space.parameters[self.space.names.index(name)], "choices", ())

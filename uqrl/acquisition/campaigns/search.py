@@ -21,9 +21,11 @@ _AT_ONCE = 1024
 
 @dataclass
 class Search:
-    """Attributes:
-    barred: the keys of points that may not be suggested.
-    like: a point of the batch, whose per-batch values the rest share.
+    """Over one space, for the points of one batch.
+
+    Attributes:
+        barred: the keys of points that may not be suggested.
+        like: a point of the batch, whose per-batch values the rest share.
     """
 
     space: Space
@@ -59,12 +61,10 @@ class Search:
         spread = np.argsort(-values[:_SPREAD])[: _CLIMBERS // 2]
         chosen = list(dict.fromkeys([*spread, *np.argsort(-values)[:_CLIMBERS]]))[:_CLIMBERS]
         points, values = points[chosen], values[chosen]
-        rough = space.stepped.any() or bool(space.limits)
-        for reach in (
-            (0.4, 0.2, 0, 0.1, 0.03, *(0.1, 0.03, 0.01, 0.003) * bool(space.limits))
-            if rough
-            else (0,)
-        ):
+        reaches: list[float] = [0]  # which stands for a climb by gradient
+        if space.stepped.any() or space.limits:
+            reaches = [0.4, 0.2, 0, 0.1, 0.03, *[0.1, 0.03, 0.01, 0.003] * bool(space.limits)]
+        for reach in reaches:
             others = self._around(points, _MOVES, reach) if reach else self._climbed(score, points)
             fresh = np.array([key not in self.barred for key in keys(space.rounded(others))])
             found = np.where(fresh, self._scored(score, others), -np.inf).reshape(len(points), -1)

@@ -58,10 +58,8 @@ def suggest(history: History, count: int, criterion: CriterionRow, device: torch
             score = score_for(criterion, outlook, pending, search.features(starts[:1024]))
         else:
             taken = search.features(np.vstack([history.points, chosen]))
-            score, starts = (
-                _herding(search.features(space.sample(512, random)), taken),
-                starts[:512],
-            )
+            score = _herding(search.features(space.sample(512, random)), taken)
+            starts = starts[:512]
         point = search.best(score, starts, climb=bool(outlook) and criterion.smooth)
         chosen, search.like = np.vstack([chosen, point]), point if space.shared.any() else None
         barred.update(keys(short := space.rounded(point[None])))

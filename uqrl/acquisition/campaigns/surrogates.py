@@ -22,9 +22,11 @@ _TUNING_ROWS = range(150, 400)  # ten for each parameter, within these
 
 @dataclass(frozen=True)
 class Surrogate:
-    """Attributes:
-    function: of features, in the units that `warp` gives.
-    process: the GP behind it, or beside another head, in the units of `process_warp`.
+    """A fitted head, with the warp of the outcome that it was fitted to.
+
+    Attributes:
+        function: of features, in the units that `warp` gives.
+        process: the GP behind it, or beside another head, in the units of `process_warp`.
     """
 
     function: GaussianFunction

@@ -92,7 +92,7 @@ class GamesDriver(Driver):
     def steps(self) -> int:
         return int(self._league.steps.min())
 
-    def diverged(self) -> Flags:
+    def stop_diverged(self) -> Flags:
         return self._league.diverged().cpu().numpy()
 
     def close(self) -> None:

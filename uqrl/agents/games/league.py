@@ -27,9 +27,7 @@ def sized(settings: PlaySettings, source: GameSource, steps: int) -> PlaySetting
     part = settings.minibatch_size or (batch if source.views else max(batch // 8, 256))
     epochs = settings.epochs or (3 if source.views or source.make else 1)  # by what a move costs
     settings = replace(settings, batch_size=batch, minibatch_size=part, epochs=epochs)
-    if (
-        settings.gae_lambda is None
-    ):  # values can stand for the future only where nothing is forgotten
+    if settings.gae_lambda is None:  # values stand for the future only if nothing is forgotten
         settings = replace(settings, gae_lambda=1 if source.make else 0.2)
     if isinstance(settings, IETSettings) and not settings.members:
         return replace(settings, members=2 if source.views else 8)

@@ -73,11 +73,8 @@ class OutlierDetector:
         self.method = self._asked or ("knn" if y is None else "blend")
         self._row = DETECTORS[self.method]
         self._require_needs(y, logits, outliers)
-        self._usual, self._with_logits, labels = (
-            None,
-            logits is not None,
-            np.zeros(len(X), np.int64),
-        )
+        self._usual, self._with_logits = None, logits is not None
+        labels = np.zeros(len(X), np.int64)
         if y is not None:
             self.classes_ = classes_of(targets := as_targets(y, len(X)))
             labels = positions(targets, self.classes_)

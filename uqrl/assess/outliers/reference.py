@@ -15,10 +15,12 @@ _AT_ONCE = 512
 
 @dataclass(frozen=True)
 class Rows:
-    """Attributes:
-    points: between which distances are taken.
-    inputs: of the network.
-    logits: from a model of the user's, if they were given.
+    """The same rows, as each kind of detector takes them.
+
+    Attributes:
+        points: between which distances are taken.
+        inputs: of the network.
+        logits: from a model of the user's, if they were given.
     """
 
     points: Tensor
@@ -36,10 +38,12 @@ class Rows:
 
 @dataclass
 class Reference:
-    """Attributes:
-    labels: positions among the classes; all 0 if there are none.
-    given: the user's trained network.
-    outliers: examples, on which a network of our own learns to be unsure.
+    """What is normal.
+
+    Attributes:
+        labels: positions among the classes; all 0 if there are none.
+        given: the user's trained network.
+        outliers: examples, on which a network of our own learns to be unsure.
     """
 
     rows: Rows

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from uqrl.assess.outliers.reference import Reference, Rows
 from uqrl.core import beliefs
+from uqrl.core.distances import nearest, neighbours
 from uqrl.heads.gaussians import class_means, whitening
-from uqrl.heads.neighbours import nearest
 
 Scorer = Callable[[Rows], Tensor]
 
@@ -21,7 +21,9 @@ _MOST_SUPPORT = 4000
 
 
 def knn(reference: Reference) -> Scorer:
-    return lambda rows: nearest(rows.points, reference.rows.points, _NEIGHBOURS)[0].sqrt().mean(1)
+    return lambda rows: (
+        neighbours(rows.points, reference.rows.points, _NEIGHBOURS)[0].sqrt().mean(1)
+    )
 
 
 def mahalanobis(reference: Reference) -> Scorer:
@@ -29,9 +31,8 @@ def mahalanobis(reference: Reference) -> Scorer:
     points, labels = reference.rows.points, reference.labels
     means = class_means(points, labels, reference.classes)
     whiten = whitening(points - means[labels])
-    return lambda rows: nearest(rows.points @ whiten, means[labels.unique()] @ whiten, 1)[0][
-        :, 0
-    ].sqrt()
+    centres = means[labels.unique()] @ whiten
+    return lambda rows: nearest(rows.points @ whiten, centres)[0].sqrt()
 
 
 def pca(reference: Reference) -> Scorer:
@@ -56,7 +57,7 @@ def kde(reference: Reference) -> Scorer:
     """A Gaussian kernel, as wide as the usual gap between rows. Far rows add nothing to its sum."""
     points = reference.rows.points
     width = _usual_gap(points)
-    return lambda rows: -(-nearest(rows.points, points, 256)[0] / width).logsumexp(dim=1)
+    return lambda rows: -(-neighbours(rows.points, points, 256)[0] / width).logsumexp(dim=1)
 
 
 def one_class_svm(reference: Reference) -> Scorer:
@@ -103,7 +104,7 @@ def dknn(reference: Reference) -> Scorer:
 
     def score(rows: Rows) -> Tensor:
         pairs = zip(reference.layers(rows), layers, strict=True)
-        found = [nearest(torch.nn.functional.normalize(new), known, 25) for new, known in pairs]
+        found = [neighbours(torch.nn.functional.normalize(new), known, 25) for new, known in pairs]
         squared, near = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
         labels = reference.labels[near]
         against = (labels != labels.cpu().mode(dim=1).values.to(labels)[:, None]).sum(dim=1)
@@ -167,4 +168,4 @@ def _log_odds_against(logits: Tensor) -> Tensor:
 def _usual_gap(points: Tensor) -> Tensor:
     """The mean squared distance from a row to the nearest that differs."""
     some = points[:_MOST_SUPPORT].unique(dim=0)
-    return nearest(some, some, 2)[0][:, -1].mean().clamp_min(1e-12)
+    return neighbours(some, some, 2)[0][:, -1].mean().clamp_min(1e-12)

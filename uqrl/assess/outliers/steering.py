@@ -49,9 +49,7 @@ class Steered:
             if rounds:
                 logs = logs.lerp(self._nudged(tokens[:, -1:], past, logs, step, rounds), _FUSION)
             logs[:, end] = -torch.inf
-            logs.scatter_add_(
-                1, tokens, torch.full_like(tokens, -2, dtype=logs.dtype)
-            )  # against loops
+            logs.scatter_add_(1, tokens, logs.new_full(tokens.shape, -2))  # against loops
             best, which = logs.topk(_TOP)
             picks = torch.multinomial(best.softmax(dim=1).cpu(), 1, generator=random).to(which)
             tokens, past = torch.cat([tokens, which.gather(1, picks)], dim=1), onward

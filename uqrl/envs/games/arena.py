@@ -30,9 +30,11 @@ class Turn(NamedTuple):
 
 
 class Arena(ABC):
-    """Attributes:
-    game: the built-in game, if it is one.
-    chances: how many random numbers start a game.
+    """Plays a batch of games, turn by turn.
+
+    Attributes:
+        game: the built-in game, if it is one.
+        chances: how many random numbers start a game.
     """
 
     players: int

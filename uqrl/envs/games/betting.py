@@ -11,12 +11,14 @@ FOLD, CALL, RAISE = range(3)
 
 @dataclass(frozen=True)
 class Rules:
-    """Attributes:
-    blinds: what each player has in the pot at the start. Player 0 opens.
-    raises: the size of a raise in each round.
-    most_raises: in a round.
-    first_reopens: whether player 0 opens every round; if not, turns simply alternate.
-    free_folds: whether a player may fold with nothing to call.
+    """What tells one limit game's betting from another's.
+
+    Attributes:
+        blinds: what each player has in the pot at the start. Player 0 opens.
+        raises: the size of a raise in each round.
+        most_raises: in a round.
+        first_reopens: whether player 0 opens every round; if not, turns simply alternate.
+        free_folds: whether a player may fold with nothing to call.
     """
 
     blinds: tuple[int, int]

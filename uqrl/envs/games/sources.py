@@ -25,11 +25,13 @@ _CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class GameSource:
-    """Attributes:
-    length: about how many moves a game has.
-    steps: the default budget.
-    make: the function that makes an AEC game from the recipe's options, unless it is built in.
-    views: how many distinct observations there are, if they are few, and else 0.
+    """A game, ready to be played.
+
+    Attributes:
+        length: about how many moves a game has.
+        steps: the default budget.
+        make: the function that makes an AEC game from the recipe's options, unless it is built in.
+        views: how many distinct observations there are, if they are few, and else 0.
     """
 
     recipe: Recipe
@@ -127,11 +129,8 @@ def _from_zoo(recipe: Recipe, make: Callable[..., Any]) -> GameSource:
     with closing(_made(make, recipe)) as env, guarded("to give its spaces"):
         names = env.possible_agents
         spaces = Seats.joined({n: (env.observation_space(n), env.action_space(n)) for n in names})
-    source, random, moves = (
-        GameSource(recipe, spaces, 1, _ZOO_STEPS, make),
-        np.random.default_rng(0),
-        0,
-    )
+    source = GameSource(recipe, spaces, 1, _ZOO_STEPS, make)
+    random, moves = np.random.default_rng(0), 0
     with closing(ZooArena(partial(_made, make, recipe), spaces, _CPU)) as arena:
         arena.start(torch.from_numpy(random.random((2, 1))))
         while turn := arena.turn():

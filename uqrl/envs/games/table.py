@@ -1,10 +1,9 @@
 """The built-in games, by name."""
 
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from uqrl.core.registry import Registry
+from uqrl.core.registry import Registry, imported
 
 if TYPE_CHECKING:
     import torch
@@ -21,7 +20,7 @@ class GameRow:
     steps: int
 
     def build(self, device: "torch.device") -> "Game":
-        return (resolve_name(self.game) if isinstance(self.game, str) else self.game)(device)
+        return imported(self.game)(device)
 
 
 GAMES = Registry(

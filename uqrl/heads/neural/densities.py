@@ -8,10 +8,10 @@ from torch.nn.functional import softplus
 
 from uqrl.core.beliefs import ScoredBelief
 from uqrl.core.devices import require_memory
+from uqrl.core.distances import neighbours
 from uqrl.core.tensors import section, sections
 from uqrl.heads.gaussians import fit_gaussians, log_density
 from uqrl.heads.head import Rows
-from uqrl.heads.neighbours import nearest
 from uqrl.heads.neural import probes
 from uqrl.heads.neural.descent import Descent
 from uqrl.heads.neural.holdout import Holdout
@@ -65,24 +65,18 @@ class NUQ(_OnFeatures):
         features, some = self.features(rows), self.shuffled("bandwidth", len(rows))[:_SAMPLE]
         centre = features.mean(dim=0)
         self.learned |= {"centre": centre, "rows": features.sub_(centre), "labels": rows.targets}
-        squared, near = nearest(features[some], features, self.settings.neighbours + 1)
+        squared, near = neighbours(features[some], features, self.settings.neighbours + 1)
         squared = squared.masked_fill(near == some[:, None], torch.inf)
         least = 1e-6 * features.var(dim=0).sum().clamp_min(1e-30)
-        widths = squared[:, -1].nan_to_num(posinf=0).median().clamp_min(least) * 2 ** torch.arange(
-            -6, 2
-        ).to(squared)
-        fits = [
-            self._estimate(squared / width, near)[0]
-            .gather(1, rows.targets[some, None])
-            .log()
-            .mean()
-            for width in widths
-        ]
+        usual = squared[:, -1].nan_to_num(posinf=0).median().clamp_min(least)
+        widths, labels = usual * 2 ** torch.arange(-6, 2).to(squared), rows.targets[some, None]
+        estimates = (self._estimate(squared / width, near)[0] for width in widths)
+        fits = [probs.gather(1, labels).log().mean() for probs in estimates]
         self.learned["width"] = widths[torch.stack(fits).argmax()]
 
     def belief(self, inputs: Tensor) -> ScoredBelief:
         features = probes.traced(self.module, inputs)[0].double() - self.learned["centre"]
-        squared, near = nearest(features, self.learned["rows"], self.settings.neighbours)
+        squared, near = neighbours(features, self.learned["rows"], self.settings.neighbours)
         probs, log_mass = self._estimate(squared / self.learned["width"], near)
         log_sd = ((probs * (1 - probs)).amax(dim=1).log() - log_mass) / 2
         epistemic = softplus(log_sd + math.log(2 * math.sqrt(2 / math.pi)))

@@ -12,12 +12,14 @@ from uqrl.heads.settings import NetworkSettings
 
 
 class Batch(NamedTuple):
-    """Attributes:
-    inputs: `members x rows x ...`. Rows that were added come after those with `targets`.
-    slope: of the mean loss.
-    weights: of the rows with targets, `members x rows x 1`; 0 where they are held out.
-    number: the step's, from 1, as a float.
-    rows: the positions of the rows with targets.
+    """The rows of one step, with their loss.
+
+    Attributes:
+        inputs: `members x rows x ...`. Rows that were added come after those with `targets`.
+        slope: of the mean loss.
+        weights: of the rows with targets, `members x rows x 1`; 0 where they are held out.
+        number: the step's, from 1, as a float.
+        rows: the positions of the rows with targets.
     """
 
     inputs: Tensor

@@ -23,8 +23,10 @@ _LEAST_SD = 1e-4
 
 
 class Likelihood(ABC):
-    """Attributes:
-    replayable: whether `slope` may be captured in a CUDA graph.
+    """A loss, and the belief that goes with it.
+
+    Attributes:
+        replayable: whether `slope` may be captured in a CUDA graph.
     """
 
     width: int

@@ -17,7 +17,14 @@ from uqrl.core.errors import UqrlError
 from uqrl.core.settings import number
 from uqrl.core.storage import require_new
 from uqrl.data.columns import typed
-from uqrl.data.tables import find_column, folded, read_table, write_table, writer_for
+from uqrl.data.tables import (
+    find_column,
+    folded,
+    read_table,
+    with_per_cents,
+    write_table,
+    writer_for,
+)
 from uqrl.workflows.campaigns.merging import news_in
 
 ID, STATE, FAILED = "uqrl_id", "uqrl_state", "failed"
@@ -70,17 +77,17 @@ def add_sheet(campaign: Campaign, path: Path, *, replace_: bool = False) -> Adde
     with journal.writing():
         plan, known = campaign.plan, journal.trials(released=True)
         table = read_table(path, [next(iter(plan.signs))])
+        table, xlsx = table.astype(object), path.suffix.lower() == ".xlsx"
         # A sheet's empty cells are empty texts, so there what is missing is an error like #DIV/0!.
-        table = table.astype(object).where(
-            table.notna(), "#ERROR" * (path.suffix.lower() == ".xlsx")
-        )
+        table = table.where(table.notna(), "#ERROR" * xlsx)
+        table = with_per_cents(table, path) if xlsx else table
         try:
             rows = dict(_rows(plan, table, {trial.id: trial for trial in known}))
             news, same = news_in(plan, rows, known, path.name, replace_=replace_)
         except UqrlError as error:
             raise UqrlError(f"{path}: {error} Nothing was added.") from None
         asked = {t.number: key for t, key in zip(known, telling.keys_of(plan, known), strict=True)}
-        run = telling.keys_of(plan, news)
+        run, points = telling.keys_of(plan, news), plan.space.points(t.settings for t in news)
         return Added(
             journal.record(news, path.name) if news else None,
             sum(not trial.pending for trial in news),
@@ -88,13 +95,7 @@ def add_sheet(campaign: Campaign, path: Path, *, replace_: bool = False) -> Adde
             sum(asked.get(t.number, key) != key for t, key in zip(news, run, strict=True)),
             same,
             sum(trial.pending for trial in journal.trials()),
-            int(
-                (
-                    ~plan.space.holds(
-                        plan.space.points(trial.settings for trial in news), as_run=True
-                    )
-                ).sum()
-            ),
+            int((~plan.space.holds(points, as_run=True)).sum()),
         )
 
 

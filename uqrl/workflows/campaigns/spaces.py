@@ -30,7 +30,7 @@ def read_space(path: Path, defaults: dict[str, Any], changes: dict[str, Any]) ->
             keys["candidates"] = _whole_where_it_can_be(
                 typed(read_table(path.parent / keys["candidates"]))
             )
-        (plan := Plan.of(keys)).space.require_room()
+        (plan := Plan.of(keys)).require_room()
     except UqrlError as error:
         raise UqrlError(f"{path}: {error}") from None
     return plan

@@ -103,8 +103,8 @@ def explained(
     halved = int((found.after <= found.before / 2).sum())
     lead = (
         f"The {len(rows):,} least certain rows, by {method.lower()}. The change at least halves "
-        "the "
-        f"uncertainty in {halved:,} of {len(table):,}. It explains the model, and not the world."
+        f"the uncertainty in {halved:,} of {len(table):,}. It explains the model, and not the "
+        "world."
     )
 
     def sections() -> Iterator[Section]:

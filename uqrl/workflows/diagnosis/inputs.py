@@ -11,8 +11,7 @@ from uqrl.assess.spacing import embedded
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, listed
 from uqrl.data.columns import typed
-from uqrl.data.tables import find_column, is_identifier
-from uqrl.workflows.labeling.names import as_text
+from uqrl.data.tables import as_text, find_column, is_identifier
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,10 @@ import pandas as pd
 
 from uqrl.core.errors import UqrlError, listed
 from uqrl.data.columns import typed
-from uqrl.data.tables import find_column, folded, read_table
+from uqrl.data.tables import as_text, find_column, folded, read_table
 from uqrl.heads import saving
 from uqrl.heads.estimators import Classifier, Regressor
-from uqrl.workflows.diagnosis.comparing import splits
-from uqrl.workflows.labeling.names import as_text
+from uqrl.workflows.diagnosis.racing import splits
 from uqrl.workflows.labelled import labelled_table
 from uqrl.workflows.predicting import inputs_for
 

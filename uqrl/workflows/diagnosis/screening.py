@@ -17,14 +17,12 @@ from uqrl.assess.table import DETECTORS
 from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError
 from uqrl.data.features import take
-from uqrl.data.tables import find_column, folded, read_table
+from uqrl.data.tables import as_text, find_column, folded, read_table
 from uqrl.report.calibration import plot_histograms
 from uqrl.report.figures import Panel, panels
 from uqrl.report.page import Section
-from uqrl.workflows.diagnosis.comparing import bars
 from uqrl.workflows.diagnosis.inputs import Reading, beside
-from uqrl.workflows.findings import Findings, plain_table
-from uqrl.workflows.labeling.names import as_text
+from uqrl.workflows.findings import Findings, bars, plain_table
 
 _FOLDS, _SHOWN, _ATTACK = 4, 10, 0.1
 

@@ -13,8 +13,7 @@ from uqrl.assess.classes import classification_metrics
 from uqrl.core.settings import About, Settings
 from uqrl.heads.estimators import Classifier
 from uqrl.report.page import Section
-from uqrl.workflows.diagnosis.comparing import bars
-from uqrl.workflows.findings import Findings, over_seeds
+from uqrl.workflows.findings import Findings, bars, over_seeds
 
 _CURES = ("label_smoothing", "mixup", "focal", "entropy_bonus")
 _LABELS = {"accuracy": "accuracy", "ece": "ECE", "auroc": "AUROC"}
@@ -75,9 +74,8 @@ def run(design: Design, title: str, device: str) -> Findings:
 
     lead = (
         f"One network on {design.rows} of scikit-learn's digits, over {design.seeds} seeds. A "
-        "lower "
-        "ECE is better calibration. A higher AUROC means that confidence tells right from wrong "
-        "better."
+        "lower ECE is better calibration. A higher AUROC means that confidence tells right from "
+        "wrong better."
     )
     shown = [over_seeds("Means of seeds", table, ["inputs", "method"], _LABELS)]
     return Findings(

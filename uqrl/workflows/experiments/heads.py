@@ -17,7 +17,7 @@ from uqrl.heads.table import CLASSIFY, HEADS, REGRESS
 from uqrl.report.figures import Panel, panels
 from uqrl.report.page import Section
 from uqrl.report.pictures import plot_band, plot_field
-from uqrl.workflows.diagnosis.comparing import MEASURES, race, ranking, splits
+from uqrl.workflows.diagnosis.racing import MEASURES, race, ranking, splits, unconverged
 from uqrl.workflows.findings import Findings, over_seeds, plain_table
 
 GAP = np.linspace(-0.8, 0.8, 17)[:, None]
@@ -95,11 +95,8 @@ def run(design: Design, title: str, device: str) -> Findings:
             found, missing = race(able[task], parts[: design.seeds + 1], 1e6, design.seed, device)
             doubts += [f"On {data}, {head} {why}" for head, why in missing.items()]
             results.append(ranked := ranking(found, task == CLASSIFY).assign(data=data))
-            doubts += [
-                f"On {data}, {head} did not converge."
-                for head in ranked["head"][ranked["warned"].astype(bool)].unique()
-            ]
-            labels = MEASURES[task == CLASSIFY] | {"novelty": "novelty AUROC", "seconds": "seconds"}
+            doubts += [f"On {data}, {doubt}" for doubt in unconverged(ranked)]
+            labels = MEASURES[task == CLASSIFY]
             shown.append(over_seeds(data.capitalize(), ranked, ["head"], labels))
 
     def sections() -> Iterator[Section]:

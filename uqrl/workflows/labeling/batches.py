@@ -12,7 +12,7 @@ from uqrl.core.storage import require_new, write_text
 from uqrl.data.tables import write_table, writer_for
 from uqrl.workflows.labeling import studio
 from uqrl.workflows.labeling.importing import known_classes
-from uqrl.workflows.labeling.project import ID, LABEL, Project
+from uqrl.workflows.labeling.project import LABEL, Project
 
 _HOLDOUT_SHARE = 0.25  # of each batch, until the holdout is labeled
 
@@ -30,9 +30,8 @@ def hand_out(
         pending, holdout, turn = ledger.pending(), project.holdout(), ledger.fact("batches", 0)
         closed = ledger.answers().keys() | pending.keys()
         held = [row for row in holdout if row not in closed]
-        barred = [
-            row for row in closed | {*holdout} if row < len(student)
-        ]  # the pool may have grown
+        # The pool may have grown since the student read it.
+        barred = [row for row in closed | {*holdout} if row < len(student)]
         if not (left := len(student) - len(barred)) and not held:
             raise UqrlError(
                 f"No rows are left; {len(pending):,} are pending, which `uqrl label release` frees."
@@ -65,8 +64,7 @@ def write_batch(project: Project, count: int, out: Path | None, who: str) -> tup
 
     def deliver(batch: int, rows: list[int]) -> None:
         require_new(path := place(batch))
-        table = project.table(rows)
-        table.insert(0, ID, list(map(project.id_of, rows)))
+        table = project.sheet(rows)
         if not for_studio:
             write_table(path, table.assign(**{LABEL: ""}))
             return

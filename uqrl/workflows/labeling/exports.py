@@ -9,7 +9,7 @@ def labeled_table(project: Project) -> pd.DataFrame:
     """The labeled rows with the pool's cells, who labeled them, and people's notes."""
     labels = dict(sorted(project.ledger.labels().items()))
     who = {each["row"]: each["who"] for each in project.ledger.history() if not each["undone"]}
-    table = with_ids(project, project.table(labels))
+    table = project.sheet(labels)
     table[LABEL], table["uqrl_who"] = pd.Series(labels), pd.Series(who)
     table["uqrl_holdout"] = table.index.isin(project.holdout())
     notes = project.notes().reindex(table.index)
@@ -24,8 +24,3 @@ def history_table(project: Project) -> pd.DataFrame:
     )
     history.insert(1, ID, history.pop("row").map(project.id_of))
     return history
-
-
-def with_ids(project: Project, table: pd.DataFrame) -> pd.DataFrame:
-    table.insert(0, ID, [project.id_of(row) for row in table.index])
-    return table

@@ -10,9 +10,9 @@ import pandas as pd
 
 from uqrl.core.errors import UqrlError, listed, require_none
 from uqrl.data.columns import TextColumn
-from uqrl.data.tables import find_column, folded, read_table
+from uqrl.data.tables import as_text, find_column, folded, read_table
 from uqrl.workflows.labeling import studio
-from uqrl.workflows.labeling.names import as_text, comparable, resolved
+from uqrl.workflows.labeling.names import comparable, resolved
 from uqrl.workflows.labeling.project import ID, LABEL, SKIP, Project
 
 _MOST_QUERIES = 10

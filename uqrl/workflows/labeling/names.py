@@ -4,18 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
-from uqrl.data.tables import folded
+from uqrl.data.tables import as_text, folded
 from uqrl.workflows.labeling.project import SKIP
-
-
-def as_text(cell: Any) -> str:
-    """A cell as it was typed. A spreadsheet may have made 1 into 1.0."""
-    if not isinstance(cell, list | dict) and pd.isna(cell):
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
 def comparable(table: pd.DataFrame) -> list[tuple[str, ...]]:
@@ -62,7 +56,7 @@ def resolved(
 
 
 def _bare(text: str) -> str:
-    return folded(text).replace(" ", "")
+    return folded(normalize("NFKC", text)).replace(" ", "")
 
 
 def _is_near(text: str, name: str) -> bool:

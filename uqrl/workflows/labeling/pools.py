@@ -18,10 +18,10 @@ from uqrl.core.storage import new_folder, require_empty
 from uqrl.data.columns import typed
 from uqrl.data.embedding import DEFAULT_ENCODERS, load_encoder, open_image
 from uqrl.data.features import Encoder
-from uqrl.data.tables import find_column, folded, is_identifier, read_table
+from uqrl.data.tables import as_text, find_column, folded, is_identifier, read_table
 from uqrl.heads.table import TASKS
 from uqrl.workflows.labeling.importing import Imported, Sheet, record
-from uqrl.workflows.labeling.names import as_text, comparable
+from uqrl.workflows.labeling.names import comparable
 from uqrl.workflows.labeling.project import Plan, Project
 
 

@@ -59,11 +59,8 @@ class Plan:
 
 class Project:
     def __init__(self, folder: Path, device: str = "auto") -> None:
-        self.folder, self._device_name, self.ledger = (
-            folder,
-            device_name(device),
-            Ledger.in_folder(folder),
-        )
+        self.folder, self._device_name = folder, device_name(device)
+        self.ledger = Ledger.in_folder(folder)
         self._database = self.ledger.database
         self.plan = Plan(**self.ledger.fact("plan"))
 
@@ -106,6 +103,11 @@ class Project:
         lines = [json.loads(cells) for _, cells in found]
         table = pd.DataFrame(lines, [row for row, _ in found], self.plan.columns, dtype=object)
         table.attrs = dict(self.plan.attrs)
+        return table
+
+    def sheet(self, rows: Iterable[int]) -> pd.DataFrame:
+        """Those rows of the table, each after its id."""
+        (table := self.table(rows)).insert(0, ID, [*map(self.id_of, table.index)])
         return table
 
     def id_of(self, row: int) -> str:

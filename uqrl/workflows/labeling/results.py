@@ -10,7 +10,6 @@ from scipy.stats import binomtest
 from uqrl.acquisition.student import label_array
 from uqrl.assess.intervals import mean_interval
 from uqrl.core.errors import UqrlError
-from uqrl.workflows.labeling.exports import with_ids
 from uqrl.workflows.labeling.project import LABEL, Project
 
 _CURVE_SHARES = (0.1, 0.2, 0.4, 0.6, 0.8, 1)
@@ -23,7 +22,7 @@ def predicted_table(project: Project) -> pd.DataFrame:
     if len(set((training := project.training_labels()).values())) < 2:
         raise UqrlError("Predictions need two different labels, outside the holdout.")
     student = project.student
-    table = with_ids(project, project.table(range(len(student))))
+    table = project.sheet(range(len(student)))
     table[LABEL] = given = pd.Series(project.ledger.labels(), dtype=object).reindex(table.index)
     if project.plan.task == "regression":
         guesses, sureness = student.about_pool("predict", training), {}

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from rich.console import Console
-from rich.progress import track
 
 from uqrl.acquisition.loop import LabelingLoop
 from uqrl.acquisition.selection import strategy_name
 from uqrl.assess.intervals import mean_interval
 from uqrl.core.beliefs import positions
 from uqrl.core.devices import pick_device
-from uqrl.core.numerals import figure
+from uqrl.core.numerals import counted, figure
 from uqrl.core.settings import number, seed_number
 from uqrl.data.embedding import DEFAULT_ENCODERS, load_encoder
 from uqrl.data.features import take
-from uqrl.data.tables import write_table
+from uqrl.data.tables import as_text
 from uqrl.heads.feeding import split
-from uqrl.workflows.labeling.names import as_text
+from uqrl.report.charts import Curve, plot_curves
+from uqrl.report.figures import panels
+from uqrl.report.page import Section, Table
+from uqrl.workflows.findings import Findings, cell
 from uqrl.workflows.labeling.pools import read_features
 from uqrl.workflows.labelled import labelled_table
 
@@ -40,15 +41,10 @@ def learning_curve(
         rows = loop.ask(min(batch, budget - known))
         loop.tell(rows, labels[rows])
         guesses = loop.predict(test)
-        regression = options.get("task") == "regression"
-        yield (
-            known + len(rows),
-            float(
-                np.sqrt(np.mean((guesses - truth) ** 2))
-                if regression
-                else np.mean(guesses == truth)
-            ),
-        )
+        if options.get("task") == "regression":
+            yield known + len(rows), float(np.sqrt(np.mean((guesses - truth) ** 2)))
+        else:
+            yield known + len(rows), float(np.mean(guesses == truth))
 
 
 @dataclass(frozen=True)
@@ -71,74 +67,41 @@ class Simulation:
             table = self.by_seed(strategy)
             reached = table.columns[sign * table.mean() >= goal]
             needed[strategy] = reached[0] if len(reached) else np.nan
-            rows.append(
-                (
-                    strategy,
-                    *mean_interval(table.mean(axis=1))[:3],
-                    *mean_interval(table.iloc[:, -1])[:3],
-                    needed[strategy],
-                )
-            )
-        names = [
-            "strategy",
-            "area",
-            "area_low",
-            "area_high",
-            "final",
-            "final_low",
-            "final_high",
-            "labels_to_match_random",
-        ]
-        summary = pd.DataFrame(rows, columns=names)
+            area, final = mean_interval(table.mean(axis=1)), mean_interval(table.iloc[:, -1])
+            rows.append((strategy, *area[:3], *final[:3], needed[strategy]))
+        ends = [f"{name}{end}" for name in ("area", "final") for end in ("", "_low", "_high")]
+        summary = pd.DataFrame(rows, columns=["strategy", *ends, "labels_to_match_random"])
         return summary.assign(labels_saved=needed["random"] - summary["labels_to_match_random"])
 
-    def write(self, folder: Path, title: str) -> None:
-        from uqrl.report.charts import Curve, plot_curves
-        from uqrl.report.figures import panels
-        from uqrl.report.page import Section, Table, write_page
-
-        write_table(folder / "curves.csv", self.curves)
-        write_table(folder / "summary.csv", summary := self.summary())
+    def findings(self, title: str, choice: str) -> Findings:
+        summary = self.summary()
+        rows = [
+            [
+                name,
+                cell(rest[:3]),
+                cell(rest[3:6]),
+                (figure(rest[6]) or "never", ""),
+                (figure(rest[7]), ""),
+            ]
+            for name, *rest in summary.to_numpy().tolist()
+        ]
+        header = ["strategy", f"mean {self.measure}", f"final {self.measure}"]
+        shown = Table("Summary", [*header, "labels to match random", "labels saved"], rows)
 
         def sections() -> Iterator[Section]:
             tables = {name: self.by_seed(name) for name in summary["strategy"]}
             curves = {name: Curve(t.columns, *mean_interval(t)[:3]) for name, t in tables.items()}
-            plot = panels(
-                {title: partial(plot_curves, curves, xlabel="labels", ylabel=self.measure)}
-            )
-            text = (
-                "On rows that no strategy could ask for. To match random is to reach where it ends."
-            )
-            yield Section(
-                "curves", "Learning curves", text, [Table("Summary", *self.shown())], [plot]
-            )
+            plot = partial(plot_curves, curves, xlabel="labels", ylabel=self.measure)
+            text = "On rows that no strategy could ask for."
+            yield Section("curves", "Learning curves", text, [], [panels({title: plot})])
 
-        lead = f"Means over {self.curves['seed'].nunique()} seeds, with 95% intervals."
-        write_page(folder / "report.html", f"Labeling {title}", lead, [], sections())
-
-    def shown(self) -> tuple[list[str], list[list[Any]]]:
-        """The summary's header and rows, each figure with its interval."""
-
-        def estimate(centre: float, low: float, high: float) -> tuple[str, str]:
-            return figure(centre, 3), figure(low, 3) and f"{figure(low, 3)} to {figure(high, 3)}"
-
-        rows = [
-            [
-                name,
-                estimate(*rest[:3]),
-                estimate(*rest[3:6]),
-                (figure(rest[6]) or "never", ""),
-                (figure(rest[7]), ""),
-            ]
-            for name, *rest in self.summary().to_numpy().tolist()
-        ]
-        return [
-            "strategy",
-            f"mean {self.measure}",
-            f"final {self.measure}",
-            "labels to match random",
-            "labels saved",
-        ], rows
+        lead = (
+            f"{choice} Means over {counted(self.curves['seed'].nunique(), 'seed')}, with 95% "
+            "intervals. To match random is to reach where it ends."
+        )
+        tables = {"summary": summary, "curves": self.curves}
+        facts = {"measure": self.measure} | {n: t.to_dict("records") for n, t in tables.items()}
+        return Findings(f"Labeling {title}", lead, tables, [shown], sections, facts)
 
 
 def simulate(
@@ -165,9 +128,7 @@ def simulate(
     own_seeds = np.random.default_rng(seed_number(seed)).integers(
         2**31, size=number("--seeds", seeds, 1, 1000)
     )
-    for index, own in enumerate(
-        track(own_seeds.tolist(), "Simulating", console=Console(stderr=True))
-    ):
+    for index, own in enumerate(own_seeds.tolist()):
         pool, test = split(coded, _TEST_SHARE, own)
         data = take(features, pool), labels[pool], take(features, test), labels[test]
         for name in names:
@@ -193,8 +154,7 @@ def simulate_table(
     strategies: Sequence[str],
     device: str,
     **options: Any,
-) -> tuple[Simulation, str]:
-    """The simulation, and the task with the reason for it."""
+) -> Findings:
     table = labelled_table(path, label, task, (), only=[text] if text else [] if features else None)
     inputs: Any = table.inputs
     if features:
@@ -204,4 +164,4 @@ def simulate_table(
         inputs = embed(inputs.iloc[:, 0].map(as_text).tolist())
     strategies = strategies or [DEFAULT, "margin" if table.task == "classification" else "variance"]
     done = simulate(inputs, table.targets, table.task, strategies, device=device, **options)
-    return done, f"{table.task.capitalize()} of {table.target}, {table.reason}."
+    return done.findings(path.name, f"{table.task.capitalize()} of {table.target}, {table.reason}.")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from uqrl.core.errors import UqrlError
 from uqrl.core.storage import read_json
-from uqrl.workflows.labeling.names import as_text
+from uqrl.data.tables import as_text
 from uqrl.workflows.labeling.project import ID, LABEL, Plan
 
 WHO = "uqrl_who"

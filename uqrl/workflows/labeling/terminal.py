@@ -7,9 +7,9 @@ import pandas as pd
 
 from uqrl.core.errors import UqrlError
 from uqrl.core.numerals import figure
+from uqrl.data.tables import as_text
 from uqrl.workflows.labeling.batches import hand_out, suggestions
 from uqrl.workflows.labeling.importing import Sheet, known_classes, record
-from uqrl.workflows.labeling.names import as_text
 from uqrl.workflows.labeling.project import SKIP, Project
 
 HELP = "Type a label, or :1 to :3 for a suggestion. Also :new LABEL, :skip, :undo and :quit."

@@ -11,6 +11,7 @@ from uqrl.acquisition.campaigns.campaign import Campaign
 from uqrl.agents.config import RunConfig
 from uqrl.agents.folder import AnyRun
 from uqrl.core.errors import UqrlError
+from uqrl.core.numerals import counted
 from uqrl.report.page import Section, require_free, write_page
 from uqrl.workflows.entries import Entry, Names, Study
 from uqrl.workflows.opening import load
@@ -68,7 +69,7 @@ def write_report(
 def write_study_page(study: Study, path: Path) -> None:
     cells = study.finished()
     seeds = sorted({cell.run.config.schedule.seeds for cell in cells})
-    lead = f"{len(cells):,} run{'s' * (len(cells) != 1)}"
+    lead = counted(len(cells), "run")
     if seeds:
         counts = " or ".join(f"{count:,}" for count in seeds)
         lead += f" of {counts} seed{'s' * (seeds != [1])}. Intervals and bands are 95%, over seeds"

@@ -1,4 +1,4 @@
-"""Distances between rows, a block at a time."""
+"""Squared distances between rows, a block at a time."""
 
 from collections.abc import Iterator
 
@@ -6,20 +6,6 @@ import torch
 from torch import Tensor
 
 _NUMBERS_AT_ONCE = 2**21
-_NARROWEST_EMBEDDING = 128
-
-
-def is_embedding(width: int) -> bool:
-    """Wide rows are compared by direction. In a narrow one, the length matters too."""
-    return width >= _NARROWEST_EMBEDDING
-
-
-def centred(points: Tensor, *others: Tensor) -> list[Tensor]:
-    """Singles about the points' mean and in their spread, where distances round least."""
-    exact = points if points.dtype == torch.float64 else points.float()
-    mean = exact.mean(dim=0)
-    spread = (exact - mean).abs().max().clamp_min(torch.finfo(exact.dtype).tiny)
-    return [((each.to(exact) - mean) / spread).float() for each in (exact, *others)]
 
 
 def squared(left: Tensor, right: Tensor, right_norms: Tensor | None = None) -> Tensor:
@@ -43,4 +29,11 @@ def nearest(points: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
     if not len(centres):
         return points.new_full((len(points),), torch.inf), points.new_zeros(len(points)).long()
     gaps, which = zip(*(block.min(dim=1) for block in blocks(points, centres)), strict=True)
+    return torch.cat(gaps), torch.cat(which)
+
+
+def neighbours(points: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Squared distances to the nearest `rows`, ascending, and their places: `points x count`."""
+    found = (block.topk(min(count, len(rows)), largest=False) for block in blocks(points, rows))
+    gaps, which = zip(*found, strict=True)
     return torch.cat(gaps), torch.cat(which)
