@@ -176,7 +176,7 @@ def test_backward_follows_dropout_masks():
 @pytest.mark.parametrize("members", [1, 2, 3, 10, 20])
 def test_a_row_is_judged_only_by_members_that_did_not_train_on_it(members):
     rows = Rows(lambda index: index.double(), torch.arange(100.0))
-    holdout = Holdout(rows, torch.arange(100).flip(0), members)
+    holdout = Holdout.among(rows, torch.arange(100).flip(0), members)
 
     def who_and_where(inputs):
         return torch.stack([torch.arange(members)[:, None].expand_as(inputs), inputs], dim=-1)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uqrl.core.beliefs import ClassBelief, positions
-from uqrl.core.distances import blocks
+from uqrl.core.distances import squared
 from uqrl.data.targets import as_targets, classes_of
 from uqrl.heads.recalibration import fit_temperature
 
@@ -65,5 +65,5 @@ class KernelClassifier:
     def _kernel(self, views: Tensor) -> Tensor:
         weights = views.new_tensor(_VIEW_WEIGHTS)[:, None]
         left, right = ((each * weights).flatten(1) for each in (views, self._centres))
-        reach = torch.cat(list(blocks(left, right))).mul_(_STEEPNESS / self._spread).sqrt_()
+        reach = squared(left, right).mul_(_STEEPNESS / self._spread).sqrt_()
         return (1 + reach) * (-reach).exp()

@@ -20,10 +20,8 @@ from uqrl.core.devices import pick_device
 from uqrl.core.errors import UqrlError, unknown
 from uqrl.core.settings import seed_number
 from uqrl.data.features import take
-from uqrl.heads.adapters import is_forest
 from uqrl.heads.estimators import Classifier, Regressor
 from uqrl.heads.table import CLASSIFY, ONE_PASS, REGRESS, TASKS, require_ability
-from uqrl.heads.wrapping import wrap
 
 Labels = Mapping[int, Any]
 MOST_CONSIDERED = 50_000  # open rows that a model scores for one batch
@@ -210,6 +208,9 @@ class Student:
             trusted = isinstance(model, Regressor) and _unexplained(belief, labels) <= _ROUGH
             scaled = model.relevant_features(inputs) if trusted else None
             return {"belief": belief} | ({} if scaled is None else {"features": scaled})
+        from uqrl.heads.adapters import is_forest  # which loads all of scikit-learn's ensembles
+        from uqrl.heads.wrapping import wrap
+
         if self.task == "regression":
             return {"belief": wrap(model).belief(inputs)} if is_forest(model) else {}
         if hasattr(model, "predict_proba"):

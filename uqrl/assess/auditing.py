@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from uqrl.assess.checks import finite
+from uqrl.assess.folding import out_of_fold
 from uqrl.assess.gradients import Watched
 from uqrl.assess.spacing import Spacing, embedded
 from uqrl.core.beliefs import positions
@@ -16,10 +17,8 @@ from uqrl.core.distances import neighbours
 from uqrl.core.errors import UqrlError
 from uqrl.core.settings import seed_number
 from uqrl.data.targets import as_targets, classes_of
-from uqrl.heads import feeding
-from uqrl.heads.estimators import Classifier
 
-_FEWEST_ROWS, _FOLDS, _MOST_NEIGHBOURS = 20, 4, 80
+_FEWEST_ROWS, _MOST_NEIGHBOURS = 20, 80
 _VOTES = 0.3  # their weight, beside the classifier's
 _UNUSUAL = 0.9  # the quantile of VoG above which a row is unusual
 
@@ -59,7 +58,7 @@ def audit_labels(
     near, weights, gap = _nearby(points, len(classes))
     shape = (len(points), len(classes))
     if probs is None:
-        held_out = _out_of_fold(points, labels, len(classes), seed)
+        held_out = out_of_fold(points, labels, len(classes), seed)
     elif (held_out := points.new_tensor(finite("probs", probs, 2))).shape != shape:
         raise UqrlError(f"probs must have shape {shape}, not {tuple(held_out.shape)}.")
     elif held_out.min() < 0 or (held_out.sum(dim=1) - 1).abs().max() > 0.02:
@@ -96,18 +95,3 @@ def _nearby(points: Tensor, classes: int) -> tuple[Tensor, Tensor, float]:
     others = near != torch.arange(len(near), device=near.device)[:, None]
     weights = others / others.cumsum(dim=1).clamp_min(1).double().sqrt()
     return near, weights, float((squared[:, 1].median() / points.shape[1]).sqrt())
-
-
-def _out_of_fold(points: Tensor, labels: Tensor, classes: int, seed: int) -> Tensor:
-    folds = torch.from_numpy(feeding.folds(labels.cpu(), _FOLDS, seed)).to(labels)
-    probs = points.new_zeros(len(points), classes)
-    for fold in range(_FOLDS):
-        model = Classifier(
-            seed=seed, device=points.device.type, members=2, hidden=128, dropout=0.2, patience=4
-        )
-        model.fit(points[folds != fold], labels[folds != fold])
-        rows = (folds == fold).nonzero()
-        probs[rows, torch.from_numpy(model.classes_)] = points.new_tensor(
-            model.predict_proba(points[rows[:, 0]])
-        )
-    return probs

@@ -40,7 +40,7 @@ class Watched(NeuralHead):
         self.fit_late = torch.stack(self._chances[-max(len(self._chances) // 3, 1) :]).mean(dim=0)
 
     def holdout(self, rows: Rows, order: Tensor) -> Holdout:
-        return Holdout(rows, order[:0], 1)
+        return Holdout.among(rows, order[:0], 1)
 
     def descent(self, rows: int) -> Descent:
         return _Watching(self, max(self.settings.epochs * -(-rows // 128) // _CHECKPOINTS, 1))

@@ -1,5 +1,6 @@
 """The command's entry point. Commands import the library when they run, so help stays quick."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -69,6 +70,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)  # a scheduler's signal saves the run
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     gc.set_threshold(50_000)  # with torch loaded, each full collection takes a tenth of a second
+    atexit.register(gc.freeze)  # and those at exit free nothing that the system would not
     try:
         app()
     except uqrl.UqrlError as error:

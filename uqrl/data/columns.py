@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from uqrl.core.errors import UqrlError
 
 _MISSING = ("", "na", "n/a", "nan", "null", "none", "?", "-", "#n/a")
-_DECORATION = re.compile(r"[\s'’%$€£¥]")  # noqa: RUF001
+# As text and not compiled, which lets pandas hand it to Arrow. So does spelling out \s.
+_DECORATION = "[\t-\r \xa0\u2000-\u200a\u202f\u3000'\u2019%$€£¥]"
 _UNIT = re.compile(r"(?<=\d) ([a-zµ°][\w/]{0,4})$")  # as in 12 kg
 _TRUTHS = {"false": "0", "true": "1"}
 _MOSTLY = 0.8  # a column with this share of numbers is meant to hold only numbers
@@ -61,17 +63,20 @@ class TextColumn:
 
     def __init__(self, cells: "pd.Series[Any]") -> None:
         self._cells = cells
-        self._codes, distinct = pd.factorize(cells.astype(object).where(cells.notna(), "").map(str))
-        self._text = pd.Series(distinct, dtype="string").str.strip()
+        all_text = infer_dtype(cells, skipna=False) == "string" and not cells.hasnans
+        texts = cells if all_text else cells.astype(object).where(cells.notna(), "").map(str)
+        self._codes, distinct = pd.factorize(texts.astype("string"))
+        self._text = pd.Series(distinct).str.strip()
         lower = self._text.str.lower().str.replace("\N{MINUS SIGN}", "-")
         self._missing = lower.isin(_MISSING).to_numpy(bool)
-        units = lower[~self._missing].str.extract(_UNIT)[0]
-        if len(units) > 1 and units.notna().all() and units.nunique() == 1:
+        known = lower[~self._missing]
+        unit = _UNIT.search(known.iloc[0]) if len(known) > 1 else None
+        if unit and known.str.extract(_UNIT)[0].eq(unit[1]).fillna(False).all():
             lower = lower.str.replace(_UNIT, "", regex=True)
         self._bare = lower.str.replace(_DECORATION, "", regex=True)
         self._reads = {m: self._bare.str.fullmatch(p).to_numpy(bool) for m, p in _NUMBER.items()}
         # A sheet or a JSON file may hold real numbers, whose point is never a group mark.
-        self._real = bool(
+        self._real = not all_text and bool(
             cells.map(type).isin([float]).to_numpy()[~self._missing[self._codes]].any()
         )
         point, comma = self._reads["."], self._reads[","]

@@ -124,10 +124,11 @@ def _read_text(path: Path, expected: Collection[str]) -> pd.DataFrame:
         spaced = all(cell.startswith(" ") for cell in first[1:])  # as people type a, b, c
         file.seek(0)
         rows = list(csv.reader(file, delimiter=separator, skipinitialspace=spaced, strict=True))
-    cells = pd.DataFrame(dict(enumerate(zip_longest(*rows, fillvalue=""))), dtype=object)
-    for name in cells:
-        if cells[name].str.startswith("'").any():
-            cells[name] = cells[name].map(_unescaped).astype(object)
+    columns = (
+        [*map(_unescaped, column)] if "'" in "".join(column) else column
+        for column in zip_longest(*rows, fillvalue="")
+    )
+    cells = pd.DataFrame(dict(enumerate(columns)), dtype=object)
     table = _under_header(cells, expected)
     table.attrs["separator"] = separator
     return table
@@ -199,20 +200,21 @@ def _under_header(cells: pd.DataFrame, expected: Collection[str]) -> pd.DataFram
             )
     header = header[body.columns]
     names = [str(text).strip() or f"column {place + 1}" for place, text in header.items()]  # type: ignore[operator]
-    return body[body.ne(header).any(axis=1)].set_axis(names, axis=1)  # files may have been joined
+    alike = body[body.iloc[:, 0] == header.iloc[0]]  # files may have been joined
+    return body.drop(index=alike.index[alike.eq(header).all(axis=1)]).set_axis(names, axis=1)
 
 
 def _write_text(path: Path, table: pd.DataFrame, separator: str | None = None) -> None:
     separator = separator or table.attrs.get("separator", ",")
     decimal = table.attrs.get("decimal", ".")
     table = table.rename(columns=_escaped)
-    texts = table.select_dtypes(exclude=["number", "bool"]).columns
-    for name in texts:
-        table[name] = table[name].astype(object).map(_escaped).astype(object)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        texts = table[name].astype("string")  # on which patterns are quick
+        if (texts.str.match("['=+@\t\r-]") & ~texts.str.fullmatch("-[0-9.,]+")).any():
+            table[name] = table[name].astype(object).map(_escaped).astype(object)
+    text = table.to_csv(index=False, sep=separator, decimal=decimal)
     # Excel takes a file for UTF-8 only if it begins with a byte order mark.
-    plain = all(str(cell).isascii() for name in texts for cell in table[name])
-    encoding = "utf-8" if plain and "".join(map(str, table)).isascii() else "utf-8-sig"
-    table.to_csv(path, index=False, sep=separator, decimal=decimal, encoding=encoding)
+    path.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
 
 def _write_xlsx(path: Path, table: pd.DataFrame) -> None:

@@ -20,6 +20,7 @@ _SIGNATURE = '<meta name="generator" content="uqrl">'
 _LOOK: Any = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "uqrl", "text.usetex": False}
 _LARGEST_INLINE_SVG = 250_000  # bytes; a larger drawing goes into the page as its PNG
 _DPI = 160
+_FORMATS: Any = {"svg": {"metadata": {"Date": None}}, "png": {"pil_kwargs": {"compress_level": 1}}}
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,6 @@ def write_page(
 
 def _rendered(figure: Figure, kind: str) -> bytes:
     data = io.BytesIO()
-    figure.savefig(data, format=kind, dpi=_DPI, metadata={"Date": None} if kind == "svg" else None)
+    figure.savefig(data, format=kind, dpi=_DPI, **_FORMATS[kind])
     figure.set_layout_engine(None)  # it is laid out now, and doing so again is slow
     return data.getvalue()

@@ -10,7 +10,8 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike, NDArray
 
 from uqrl.core.cells import AGENT_COLOUR, CELL_COLOURS, CELL_NAMES, MOVES
-from uqrl.core.errors import UqrlError
+from uqrl.core.errors import unknown
+from uqrl.core.storage import replacing
 from uqrl.report.style import current, literal
 
 _FAINTEST = 0.01
@@ -100,8 +101,7 @@ def save_routes(path: Path, rows: Sequence[str], panels: Mapping[str, ArrayLike]
         ncols=4,
         frameon=False,
     )
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=130)
-    except (OSError, ValueError) as error:
-        raise UqrlError(f"Cannot save the picture {path}: {error}") from error
+    if (kind := path.suffix[1:].lower()) not in (kinds := figure.canvas.get_supported_filetypes()):
+        raise unknown("kind of picture", kind, kinds)
+    with replacing(path) as draft:
+        figure.savefig(draft, format=kind, dpi=130)

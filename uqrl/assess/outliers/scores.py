@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import OneClassSVM
 from torch import Tensor
 
 from uqrl.assess.outliers.reference import Reference, Rows
@@ -61,6 +59,8 @@ def kde(reference: Reference) -> Scorer:
 
 
 def one_class_svm(reference: Reference) -> Scorer:
+    from sklearn.svm import OneClassSVM
+
     points = reference.rows.points[:_MOST_SUPPORT]
     state = np.random.get_state()  # the library draws a seed from it, which it never uses
     machine = OneClassSVM(gamma=float(0.5 / _usual_gap(points)), nu=0.1).fit(points.cpu().numpy())
@@ -133,6 +133,8 @@ def combined(reference: Reference) -> Scorer:
     usual, aside, examples = normal.sort(dim=1).values, normal.shape[1], reference.outliers
     centre, spread = usual.mean(dim=1, keepdim=True), usual.std(dim=1, keepdim=True) + 1e-30
     if examples is not None:
+        from sklearn.linear_model import LogisticRegression
+
         both = ((torch.cat([normal, each(examples)], dim=1) - centre) / spread).T.cpu().numpy()
         fitted = LogisticRegression(class_weight="balanced").fit(
             both, [0] * aside + [1] * len(examples)

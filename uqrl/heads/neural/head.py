@@ -60,7 +60,7 @@ class NeuralHead(Head):
         return torch.zeros(2, *self.problem.shape, dtype=kind, device=self.device)
 
     def holdout(self, rows: Rows, order: Tensor) -> Holdout:
-        return Holdout(rows, order, self.count)
+        return Holdout.among(rows, order, self.count)
 
     def descent(self, rows: int) -> Descent:
         """How to take a step, given how many rows there are."""

@@ -22,14 +22,18 @@ class Holdout:
         blocks: positions of rows, `blocks x size`. With very few rows the size is 0.
     """
 
-    def __init__(self, rows: Rows, order: Tensor, members: int) -> None:
-        self._rows, self._members = rows, members
+    def __init__(self, rows: Rows, blocks: Tensor, members: int) -> None:
+        self._rows, self.blocks, self._members = rows, blocks, members
+        self._own = torch.cat([blocks, blocks.roll(-1, 0)], dim=1)[:members]
+
+    @classmethod
+    def among(cls, rows: Rows, order: Tensor, members: int) -> "Holdout":
+        """Of the first rows in `order`."""
         if not rows.targets.is_floating_point():  # a rare class needs all its rows
             order = order[rows.targets.bincount()[rows.targets[order]] >= _FEWEST_OF_A_CLASS]
         count = members if members > 2 else members + 1
         size = min(len(order) // max(_BLOCKS, count), _MOST_JUDGED // count)
-        self.blocks = order[: count * size].view(count, size)
-        self._own = torch.cat([self.blocks, self.blocks.roll(-1, 0)], dim=1)[:members]
+        return cls(rows, order[: count * size].view(count, size), members)
 
     def __bool__(self) -> bool:
         return bool(self.blocks.numel())

@@ -39,6 +39,7 @@ class Perceptrons(Members):
         self._keep = 1 - problem.settings.dropout
         self._streams = Streams.start(problem.seed, 1, problem.device).fork("dropout")
         self._ramps = section(tensors, "ramp")
+        self._steepness = 2 / self._ramps["rise"]
         self._network, self._prior = (
             _stack(section(tensors, name)) for name in ("weights", "prior")
         )
@@ -106,9 +107,12 @@ class Perceptrons(Members):
         return self._network.forward(self._features(inputs), masks=masks)
 
     def _features(self, inputs: Tensor) -> Tensor:
+        if not len(self._ramps["low"]):
+            return inputs
         own = inputs[:1] if inputs.stride(0) == 0 else inputs  # members may share their rows
-        rising = (own[..., self._ramps["column"]] - self._ramps["low"]) / self._ramps["rise"]
-        return torch.cat([own, rising.clamp(0, 1) * 2 - 1], dim=-1).expand(len(inputs), -1, -1)
+        rising = own.gather(2, self._ramps["column"].expand(*own.shape[:2], -1))
+        ramps = ((rising - self._ramps["low"]) * self._steepness).sub_(1).clamp(-1, 1)
+        return torch.cat([own, ramps], dim=-1).expand(len(inputs), -1, -1)
 
     def _with_prior(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         return outputs if self._prior is None else outputs + self._prior.forward(inputs)[-1]
