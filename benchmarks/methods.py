@@ -121,6 +121,31 @@ def peers(_) -> None:
         )
 
 
+def regression_peers(data: Path) -> None:
+    """As `peers`, with the RMSE on concrete, for a lone network."""
+    from benchmarks.peers import lightning_heads as peer
+
+    header("head", "uqrl", "Lightning-UQ-Box", "speed-up")
+    X, X_test, y, y_test = (part.to_numpy() for part in concrete(data))
+    tensors = [
+        (
+            torch.tensor((a - X.mean(0)) / X.std(0)).float(),
+            torch.tensor((b - y.mean()) / y.std()).float()[:, None],
+        )
+        for a, b in ((X, y), (X_test, y_test))
+    ]
+    for name, make in peer.REGRESSORS.items():
+        own = {"members": 1} if name == "quantile" else {"strays": 0, "penalty": 0.01}
+        Regressor(name, epochs=1).fit(X, y)
+        peer.trained(make, True, *tensors, 1)
+        began = time.perf_counter()
+        model = Regressor(name, hidden=100, ramps=0, epochs=180, patience=0, **own)
+        error, ours = rmse(model, X, X_test, y, y_test), time.perf_counter() - began
+        theirs, their_error = peer.trained(make, True, *tensors, 210)
+        cells = f"{ours:.2f} s, {error:.2f}", f"{theirs:.2f} s, {their_error * y.std():.2f}"
+        row(name, *cells, f"{theirs / ours:.1f}x")
+
+
 def memory(_) -> None:
     header("work", "seconds", "GiB")
     random = np.random.default_rng(0)
@@ -146,6 +171,7 @@ if __name__ == "__main__":
         "one-pass": one_pass,
         "gap": gap,
         "peers": peers,
+        "regression-peers": regression_peers,
         "memory": memory,
     }
     run_parts(__doc__, parts)
