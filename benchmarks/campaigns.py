@@ -137,17 +137,19 @@ def risks(data: Path) -> None:
 
 
 def front(optimiser: str, seed: int, trials: int = 40) -> tuple[float, float]:
-    """Hypervolume above the problem's usual reference point, which only BoTorch is told."""
-    problem, began = BraninCurrin(negate=True), time.process_time()
-    if optimiser == "uqrl":
+    """Hypervolume above the problem's usual reference point, which uqrl hears as limits."""
+    problem, names, began = BraninCurrin(negate=True), ["branin", "currin"], time.process_time()
+    if optimiser != "BoTorch":
+        floors = [f"{n} >= {at}" for n, at in zip(names, problem.ref_point.tolist(), strict=True)]
         campaign = uqrl.optimize(
             lambda x, y: problem(torch.tensor([[x, y]], dtype=torch.float64))[0],
             {"x": Float(0, 1), "y": Float(0, 1)},
             trials=trials,
-            objectives={"branin": "maximize", "currin": "maximize"},
+            objectives=dict.fromkeys(names, "maximize"),
+            limits=floors if optimiser == "uqrl" else [],
             seed=seed,
         )
-        outputs = torch.tensor(campaign.trials()[["branin", "currin"]].to_numpy())
+        outputs = torch.tensor(campaign.trials()[names].to_numpy())
     else:
         torch.manual_seed(seed)
         inputs = torch.quasirandom.SobolEngine(2, True, seed).draw(6, dtype=torch.float64)
@@ -164,7 +166,11 @@ def front(optimiser: str, seed: int, trials: int = 40) -> tuple[float, float]:
 
 def fronts(data: Path) -> None:
     header("Branin-Currin, 40 trials", "seeds", "hypervolume", "median seconds")
-    for name, seeds in (("uqrl", SEEDS), ("BoTorch", SEEDS[:8])):
+    for name, seeds in (
+        ("uqrl", SEEDS),
+        ("uqrl, not told the point", SEEDS),
+        ("BoTorch", SEEDS[:8]),
+    ):
         volumes, seconds = np.transpose(in_parallel(front, [(name, seed) for seed in seeds]))
         row(name, len(seeds), shown(volumes), f"{np.median(seconds):.1f}")
 

@@ -156,6 +156,15 @@ def test_two_objectives_give_a_spread_front():
     assert len(campaign.front()) >= 4
 
 
+def test_a_limit_on_an_objective_is_the_reference_point():
+    """So no trial is spent on the part of the front that is of no use."""
+    objectives = {"near": "minimize", "far": "maximize"}
+    campaign = Campaign(SQUARE, objectives=objectives, limits=["near <= 0.5", "far >= 0.4"])
+    trials = run(campaign, lambda x, y: [x**2 + (y - 0.3) ** 2, x - (y - 0.3) ** 2], 16)
+    assert trials["x"][8:].between(0.4, 0.71).sum() >= 6
+    assert all(0.4 <= each.settings["x"] <= 0.71 for each in campaign.front())
+
+
 def test_the_search_of_a_front_also_looks_for_a_better_one():
     """From this start, pure improvement only fills in a poor front along x = 1."""
     problem = BraninCurrin()
@@ -254,6 +263,7 @@ def test_a_function_that_breaks_loses_nothing():
             lambda: Campaign({"heat": Int(0, 3)}, maximize=True, limits=["heet2 + heatt < 2"]),
             "'heat'",
         ),
+        (lambda: Campaign(SQUARE, maximize=True, limits=["z <= 1", "2 * z >= 3"]), "No outcome"),
         (lambda: Campaign(SQUARE, maximize=True, acquisition="hypervolume"), "log-ei"),
         (lambda: Campaign(SQUARE, maximize=True).tell({"x": 0, "y": 0}, np.nan), "give None"),
         (lambda: Campaign(SQUARE, maximize=True).tell([{"x": 0}], [1]), "has no y"),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
@@ -33,6 +35,13 @@ def test_it_finds_the_exact_optimum_in_any_units(env, options, risk):
 def test_it_falls_rarely():
     run = uqrl.train(AGENT, "cliff-falls", seeds=8, steps=4000, risk="mean-std:0.5")
     assert run.summary()["falls"].median() <= 32
+
+
+def test_a_pit_is_not_tried_again_from_every_side():
+    """A first try of each step into it is all that a calm world needs: four, for each pit."""
+    options = {"grid": "S....\n.X.X.\n....G"}
+    run = uqrl.train(AGENT, "gridworld", seeds=4, steps=8000, env_options=options)
+    assert run.summary()["falls"].between(8, 10).all()
 
 
 @pytest.mark.parametrize(
@@ -86,6 +95,18 @@ def test_its_uncertainty_means_what_it_says():
     assert late.belief(4).aleatoric[2] == 0  # the step down onto the goal is certain
     assert belief.epistemic[RIGHT].sqrt() < min(0.15, early.belief(START).epistemic[RIGHT].sqrt())
     assert late.belief(17).epistemic.sqrt().min() > 3
+
+
+def test_greedy_networks_lag_behind_the_ones_that_learn():
+    def weights(kind):
+        return read_tensors(Path("run/checkpoint.safetensors"))[f"learner.{kind}.0"]
+
+    uqrl.train(AGENT, "CartPole-v1", steps=1190, out="run")
+    before = weights("average").clone()
+    uqrl.resume("run", steps=1200)
+    newest, rate = weights("head.network"), 10 / (0.05 * 1200)
+    assert not torch.allclose(before, newest)
+    torch.testing.assert_close(weights("average"), before + rate * (newest - before))
 
 
 def test_lookahead_targets_equal_discounted_sums_within_one_episode():

@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -129,6 +130,16 @@ def test_a_bad_cell_is_named_and_nothing_is_added(column, cell, cause):
     with pytest.raises(UqrlError, match=cause):
         add(sheet)
     assert (trials()["uqrl_state"] == "pending").all()
+
+
+def test_a_cell_shown_as_a_per_cent_is_not_taken_for_a_hundredth_of_it():
+    filled(2, "sheet.xlsx")
+    book = openpyxl.load_workbook("sheet.xlsx")
+    cell = next(column[1] for column in book.active.columns if column[0].value == "yield")
+    cell.value, cell.number_format = 0.85, "0.0%"
+    book.save("sheet.xlsx")
+    with pytest.raises(UqrlError, match=r"85%.*Leave out the %"):
+        call("optimize add c sheet.xlsx")
 
 
 def test_an_add_that_dies_midway_changes_nothing(monkeypatch):

@@ -112,6 +112,8 @@ def test_what_a_typed_label_means():
         "billing!": "billing!",
     }
     assert list(queries) == ["7", "grade_1"]
+    wide = "\N{FULLWIDTH LATIN CAPITAL LETTER B}illing"
+    assert resolved([wide], known, fixed=False, new=[])[0] == {wide: "Billing"}
     assert list(resolved(["BILLING", "other"], known, fixed=True, new=["other"])[1]) == ["other"]
 
 

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -13,6 +17,20 @@ def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
         draft.write_text("half")
         raise OSError("No space left on device")
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_a_dead_writers_draft_is_swept_and_a_living_ones_is_left(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", ""]) as dead:
+        pass
+    drafts = [tmp_path / f".a[1].csv.{pid}.draft" for pid in (dead.pid, os.getppid())]
+    for draft in drafts:
+        draft.write_text("half")
+    with replacing(tmp_path / "a[1].csv") as draft:
+        draft.write_text("whole")
+    assert {p: p.read_text() for p in tmp_path.iterdir()} == {
+        drafts[1]: "half",
+        tmp_path / "a[1].csv": "whole",
+    }
 
 
 @pytest.mark.parametrize(

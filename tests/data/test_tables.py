@@ -1,3 +1,4 @@
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ def read(text, **options):
         'id,size,label\n007,1234.5,NA\n010,-0.25,"b, c"\n',
         '\ufeffid, size, label\r\n007, 1234.5, NA\r\n\r\n,,\r\n010, -.25, "b, c"',
         "id;size;label\n007;1234,5;NA\n010;-0,25;b, c\n",
+        "id;size;label\n007;1\u202f234,5;NA\n010;-0,25\xa0€;b, c\n",
         "sep=;\nid;size;label;;\n007;1.234,5;NA;;\n010;-2,5e-1;b, c;;\n",
         "Results, May\n\nid\tsize\tlabel\n007\t1,234.50\tNA\n010\t-0.25\tb, c\n",
         'Results,,\nid,size,label\n007,"1 234,5",NA\nid,size,label\n010,"-0,25","b, c"\n',
@@ -103,3 +105,16 @@ def test_no_text_becomes_a_formula_and_no_number_becomes_text():
     assert Path("t.tsv").read_text().split() == ["a", "'=1+1", "{=1}", "'-2+3", "-2,5", "'@x"]
     with pytest.raises(UqrlError, match="Row 2 has a text that is too long"):
         write_table(Path("t.xlsx"), pd.DataFrame({"a": ["x" * 40_000]}))
+
+
+@pytest.mark.parametrize("suffix", WRITABLE)
+def test_a_disk_that_fills_up_is_named_and_the_old_table_stays(suffix):
+    path, limits = Path(f"table{suffix}"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    write_table(path, pd.DataFrame({"a": ["old"]}))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (9000, limits[1]))
+    try:
+        with pytest.raises(UqrlError, match="Cannot write table"):
+            write_table(path, pd.DataFrame({"a": np.random.default_rng(0).random(9000)}))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert read_table(path)["a"].tolist() == ["old"]
