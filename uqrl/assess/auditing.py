@@ -71,10 +71,10 @@ def audit_labels(
         logs = torch.lerp(held_out.clamp_min(1e-12).log(), votes.log(), _VOTES)
         rival, suggestion = logs.scatter(1, labels[:, None], -torch.inf).max(dim=1)
         suspicion = (rival - logs.gather(1, labels[:, None])[:, 0]).sigmoid()
-    plain, augmented = (Watched(points, labels, seed, noise) for noise in (0, 2 * gap))
-    vog, after = (each.vog.argsort().argsort() / len(points) for each in (plain, augmented))
+    watched = Watched(points, labels, seed, 2 * gap)
+    vog, after = watched.vog.argsort().argsort() / len(points)
     # A rare kind of row is learned from its augmented copies; a wrong label fights its neighbours.
-    wrong = suspicion > torch.where(augmented.fit_late < 0.5, 0.7, 0.9)
+    wrong = suspicion > torch.where(watched.fit_late < 0.5, 0.7, 0.9)
     unusual = (vog > _UNUSUAL) | (suspicion > 0.5)
     columns = {"suspicion": suspicion, "vog": vog, "vog_augmented": after}
     verdicts = np.select(

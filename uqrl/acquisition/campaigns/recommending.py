@@ -55,11 +55,9 @@ def believed_front(outlook: Outlook) -> list[Recommendation]:
     history, plan = outlook.history, outlook.plan
     rows = outlook.contenders if len(outlook.contenders) else np.flatnonzero(history.acceptable)
     estimates = outlook.estimates(history.points[rows])
-    centres, *ends = estimates * list(plan.signs.values())
-    # A risk is known least where the noise is greatest, so the averse pick by about one sd less.
-    gains = centres if plan.risk.neutral else (centres + np.minimum(*ends)) / 2
     if history.measured.sum() < 3:  # too few to say how large the noise is
         estimates[1:] = np.nan
+    gains = estimates[0] * list(plan.signs.values())
     front = np.flatnonzero(is_non_dominated(torch.from_numpy(gains)))
     lag = (gains[front].max(axis=0) - gains[front]) / np.ptp(gains[front], axis=0).clip(1e-300)
     names, found = np.array(keys(history.points), object), {}
