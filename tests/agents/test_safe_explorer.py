@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import gymnasium
 import numpy as np
 import pytest
@@ -95,18 +93,6 @@ def test_its_uncertainty_means_what_it_says():
     assert late.belief(4).aleatoric[2] == 0  # the step down onto the goal is certain
     assert belief.epistemic[RIGHT].sqrt() < min(0.15, early.belief(START).epistemic[RIGHT].sqrt())
     assert late.belief(17).epistemic.sqrt().min() > 3
-
-
-def test_greedy_networks_lag_behind_the_ones_that_learn():
-    def weights(kind):
-        return read_tensors(Path("run/checkpoint.safetensors"))[f"learner.{kind}.0"]
-
-    uqrl.train(AGENT, "CartPole-v1", steps=1190, out="run")
-    before = weights("average").clone()
-    uqrl.resume("run", steps=1200)
-    newest, rate = weights("head.network"), 10 / (0.05 * 1200)
-    assert not torch.allclose(before, newest)
-    torch.testing.assert_close(weights("average"), before + rate * (newest - before))
 
 
 def test_lookahead_targets_equal_discounted_sums_within_one_episode():

@@ -12,7 +12,7 @@ from uqrl.agents.games.run import GameRun
 from uqrl.agents.run import Run
 from uqrl.core.errors import UqrlError
 from uqrl.core.storage import read_json, write_text
-from uqrl.core.tensors import read_tensors, section, write_tensors
+from uqrl.core.tensors import read_tensors, write_tensors
 from uqrl.data.tables import write_table
 from uqrl.envs.gridworld import Gridworld
 from uqrl.envs.model import World
@@ -65,7 +65,7 @@ class RunFolder:
     def read_checkpoint(self) -> dict[str, Tensor] | None:
         """The last checkpoint, or None if the run was killed before its first."""
         if self._checkpoint.exists():
-            return _with_average(read_tensors(self._checkpoint))
+            return read_tensors(self._checkpoint)
         if (self.path / "summary.csv").exists():
             raise UqrlError(f"The run's checkpoint, {self._checkpoint}, is missing.")
         return None
@@ -82,11 +82,3 @@ class RunFolder:
         self.write_checkpoint(state)
         for name, table in run.tables().items():
             write_table(self.path / f"{name}.csv", table)
-
-
-def _with_average(saved: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A `safe-explorer` on vectors that was stored with no average starts one at its weights."""
-    if "learner.tries.planes" in saved:
-        for index, weights in section(saved, "learner.head.network").items():
-            saved.setdefault(f"learner.average.{index}", weights)
-    return saved

@@ -19,14 +19,13 @@ from uqrl.envs.batch import Step
 from uqrl.heads.ensemble import Architecture
 from uqrl.heads.hashed_counts import BITS, HashedCounts
 from uqrl.heads.losses import pinball_slope
-from uqrl.heads.network import StackedNetwork, orthogonal
+from uqrl.heads.network import orthogonal
 
 _RECENT_EPISODES = 16
 _THRESHOLDS = 65
 _TRIES_TO_TRUST = 10
 _HOPEFUL_STEPS = 10_000
 _RETHINK_EVERY = 100
-_AVERAGE_EVERY, _AVERAGED_SHARE = 10, 0.05  # of the steps so far, about
 # Later rewards in a target speed long episodes up, but reflect other leaders' choices, which in a
 # short episode would hide the very alternatives that a member should value for itself.
 _AGE_PER_LAG = 10
@@ -35,8 +34,6 @@ _AGE_PER_LAG = 10
 class NetworkExplorer(SafeExplorer, QLearner):
     """Members learn from returns over several steps. For an episode's risk, the return still
     needed is one more input, and is varied in replay so that any threshold can be judged.
-
-    The greedy policy follows an average of recent weights, which one bad update cannot spoil.
     """
 
     settings: SafeExplorerSettings
@@ -63,7 +60,6 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def __init__(self, task: Task, streams: Streams) -> None:
         super().__init__(task, streams)
-        self._average = StackedNetwork([t.clone() for t in self.head.network.parameters])
         self._tries = HashedCounts(task.spaces.inputs, task.spaces.actions, streams.fork("hash"))
         self._starts = self.zeros(_RECENT_EPISODES, task.spaces.inputs)
         self._start_masks = self.zeros(_RECENT_EPISODES, task.spaces.actions) == 0
@@ -75,8 +71,7 @@ class NetworkExplorer(SafeExplorer, QLearner):
     def state(self) -> dict[str, Tensor]:
         recent = {"starts": self._starts, "start_masks": self._start_masks, "reach": self._reach}
         tries = {name: getattr(self._tries, name) for name in ("planes", "counts", "total")}
-        own = sections(recent=recent, tries=tries) | self.episode_state()
-        return super().state() | own | self.head.by_seed("average", self._average.parameters)
+        return super().state() | self.episode_state() | sections(recent=recent, tries=tries)
 
     def scores(self, quantiles: Tensor, needed: Tensor | None) -> Tensor:
         """Each member's risk of each action, from its predictions given `seeds x rows` needs."""
@@ -93,12 +88,11 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def preferences(self, observations: Tensor, so_far: Tensor) -> Tensor:
         needed = self.threshold[:, None] - so_far
-        quantiles = self.head.predict(self._inputs(observations, needed), self._average)
+        quantiles = self.head.predict(self._inputs(observations, needed))
         return self.scores(quantiles, needed).mean(dim=1)
 
     def belief(self, observations: Tensor, so_far: Tensor) -> Belief:
-        inputs = self._inputs(observations, self.threshold[:, None] - so_far)
-        return self.head.belief(self.head.predict(inputs, self._average).movedim(1, 0))
+        return super().belief(self._inputs(observations, self.threshold[:, None] - so_far), so_far)
 
     def remember(self, observation: Tensor, action: Tensor, step: Step, draws: Draws) -> None:
         transition = self.transition(observation, action, step, draws)
@@ -167,9 +161,6 @@ class NetworkExplorer(SafeExplorer, QLearner):
 
     def learn(self, step: int) -> None:
         super().learn(step)
-        if (step + 1) % _AVERAGE_EVERY == 0:
-            rate = min(_AVERAGE_EVERY / (_AVERAGED_SHARE * (step + 1)), 1)
-            torch._foreach_lerp_(self._average.parameters, self.head.network.parameters, rate)
         if self.whole_episode and (step + 1) % _RETHINK_EVERY == 0:
             self._rethink_threshold()
 
