@@ -10,7 +10,7 @@ from uqrl.heads.settings import EnsembleSettings
 
 _MEMBERS = 8  # each holds out two blocks, and so a quarter of the rows
 _SETTINGS = EnsembleSettings(
-    members=_MEMBERS, hidden=(128,), ramps=0, dropout=0.2, patience=4, learning_rate=8e-3
+    members=_MEMBERS, hidden=(128,), ramps=0, dropout=0.5, patience=4, learning_rate=8e-3
 )
 
 
