@@ -88,9 +88,12 @@ class GaussianMixture(Atoms):
         wanted = self._with_slack(level, self.values.dtype)
         own = self.values + torch.special.ndtri(wanted)[..., None] * self.variances.sqrt()
         low, high = own.amin(dim=-1), own.amax(dim=-1)
+        steepness = math.sqrt(0.5) / self._sd
         for _ in range(64 if own.shape[-1] > 1 else 0):
             middle = (low + high) / 2
-            reached = self.below(middle) >= wanted
+            # Twice `below`, in a third of its passes. Half an atom at `middle` still brackets it.
+            twice = self.expect(((self.values - middle[..., None]) * steepness).erfc())
+            reached = twice >= 2 * wanted
             low, high = torch.where(reached, low, middle), torch.where(reached, middle, high)
         return low
 
@@ -101,9 +104,12 @@ class GaussianMixture(Atoms):
         return (_log_normal_density(z) - sd.log() + log_weights).logsumexp(dim=-1)
 
     def _standardised(self, point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        gap = point[..., None] - self.values
-        sd = self.variances.clamp_min(torch.finfo(gap.dtype).tiny).sqrt()
+        gap, sd = point[..., None] - self.values, self._sd
         return gap, sd, gap / sd
+
+    @property
+    def _sd(self) -> Tensor:
+        return self.variances.clamp_min(torch.finfo(self.variances.dtype).tiny).sqrt()
 
 
 def _log_normal_density(z: Tensor) -> Tensor:
