@@ -25,6 +25,8 @@ MAX_BYTES = 4 * 2**30
 _SEPARATORS = "\t;|,"
 _TOP_ROWS = 200  # in which the separator and the header are looked for
 _FORMULA = re.compile(r"(?![-+][\d.,\s]*(?:[eE][-+]?\d+)?%?$)'*[-=+@\t\r]")
+# A sieve that Arrow runs quickly: a column with no such start, but for negatives, has no formula.
+_FORMULA_START, _NEGATIVE = "['=+@\t\r-]", "-[0-9.,]+"
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\s_.-])(id|index|row)$|^(column|unnamed:) \d+$)|[a-z]I[dD]$")
 _XLSX_ROWS, _XLSX_CHARACTERS = 2**20 - 1, 2**15 - 1
 
@@ -209,8 +211,8 @@ def _write_text(path: Path, table: pd.DataFrame, separator: str | None = None) -
     decimal = table.attrs.get("decimal", ".")
     table = table.rename(columns=_escaped)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        texts = table[name].astype("string")  # on which patterns are quick
-        if (texts.str.match("['=+@\t\r-]") & ~texts.str.fullmatch("-[0-9.,]+")).any():
+        texts = table[name].astype("string")
+        if (texts.str.match(_FORMULA_START) & ~texts.str.fullmatch(_NEGATIVE)).any():
             table[name] = table[name].astype(object).map(_escaped).astype(object)
     text = table.to_csv(index=False, sep=separator, decimal=decimal)
     # Excel takes a file for UTF-8 only if it begins with a byte order mark.

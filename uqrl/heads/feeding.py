@@ -70,9 +70,3 @@ def split(targets: Tensor, share: float, seed: int) -> tuple[Positions, Position
     )
     aside = np.delete(order, first)[::-1][: int(share * len(order))]
     return np.setdiff1d(order, aside), np.sort(aside)
-
-
-def folds(targets: Any, count: int, seed: int) -> Positions:
-    """Each row's fold, such that every fold is about even in the target."""
-    codes = pd.factorize(np.asarray(targets), sort=True)[0]
-    return np.lexsort((np.random.default_rng(seed).random(len(codes)), codes)).argsort() % count

@@ -15,7 +15,6 @@ from sklearn.metrics import roc_auc_score
 
 from uqrl.core.devices import pick_device
 from uqrl.data.features import Encoder
-from uqrl.heads import feeding
 from uqrl.heads.estimators import Classifier, Regressor
 from uqrl.heads.table import HEADS, HeadRow
 from uqrl.workflows.fitting import held_out_scores
@@ -62,13 +61,12 @@ def splits(
     inputs: pd.DataFrame, targets: "pd.Series[Any]", classify: bool, folds: int, seed: int
 ) -> list[Split]:
     """The folds, each even in the target, with one that holds out classes or a region second."""
-    random = np.random.default_rng(seed)
     codes = pd.factorize(targets, sort=True)[0]
-    fold = feeding.folds(codes, folds, seed)
+    fold = np.lexsort((np.random.default_rng(seed).random(len(codes)), codes)).argsort() % folds
     found = [Split(inputs, targets, classify, fold != each) for each in range(folds)]
     if classify and codes.max() > 1:
         count = max(round(_UNSEEN_SHARE * (codes.max() + 1)), 1)
-        unseen = np.isin(codes, random.permutation(codes.max() + 1)[:count])
+        unseen = np.isin(codes, np.random.default_rng(seed).permutation(codes.max() + 1)[:count])
     else:  # one end of the inputs' principal axis
         encoded = Encoder.fit(inputs).encode(inputs)
         along = encoded @ np.linalg.eigh(encoded.T @ encoded)[1][:, -1]
