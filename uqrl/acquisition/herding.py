@@ -35,7 +35,7 @@ def uherding(pool: Pool, count: int) -> Tensor:
     covered, norms = nearest(points, centres)[0].mul_(rate).exp_(), points.square().sum(dim=1)
 
     def gains(distances: Tensor) -> Tensor:
-        return distances.mul_(rate).clamp_min_(-60).exp_().sub_(covered).relu_() @ weights
+        return distances.mul_(rate).clamp_(-60, 0).exp_().sub_(covered).relu_() @ weights
 
     def gains_at(places: Tensor) -> Tensor:
         return gains(squared(points[places], points, norms))
